@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(Berth VERSION 0.1.0 LANGUAGES CXX C)
+
+option(BERTH_TESTS "Build the tests and benchmarks" OFF)
+option(BERTH_WERROR "Treat compiler warnings as errors" OFF)
+set(BERTH_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+foreach(folder base core schema control store net kube backends api sim shim cli daemon)
+  add_subdirectory(src/${folder})
+endforeach()
+if(BERTH_TESTS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,23 @@
+# One library per folder, so that using a folder one does not depend on fails to link.
+
+# berth_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) defines berth_NAME.
+function(berth_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(berth_${name} STATIC ${arg_SOURCES})
+  target_include_directories(berth_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(berth_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# berth_test(NAME SOURCES ... LIBRARIES ...) defines the GoogleTest program tests/NAME_test.
+function(berth_test name)
+  if(NOT BERTH_TESTS)
+    return()
+  endif()
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
+  # Optimising GoogleTest's macros takes far longer than running them.
+  target_compile_options(${name}_test PRIVATE -O0)
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()
