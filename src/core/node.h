@@ -1,0 +1,64 @@
+#pragma once
+
+// What the core is told about machines, and about work on them that it does not schedule.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace berth::core {
+
+// An amount of a named resource other than GPUs, in the units of base/quantity.h.
+struct Amount {
+  std::string resource;
+  int64_t value = 0;
+
+  bool operator==(const Amount&) const = default;
+};
+
+// Names a resource at most once.
+using Amounts = std::vector<Amount>;
+using Labels = std::map<std::string, std::string, std::less<>>;
+
+enum class TaintEffect { kNoSchedule, kPreferNoSchedule, kNoExecute };
+
+// Keeps new replicas off a node unless they tolerate it. kPreferNoSchedule keeps nothing off.
+struct Taint {
+  std::string key;
+  std::string value;
+  TaintEffect effect = TaintEffect::kNoSchedule;
+
+  bool operator==(const Taint&) const = default;
+};
+
+// The core uses no more of a node's GPUs than this.
+inline constexpr int kMaxDevices = 1024;
+
+struct Node {
+  std::string name;
+  Labels labels;
+  std::vector<Taint> taints;
+  // False while the node is cordoned, draining or not ready: what runs there stays.
+  bool schedulable = true;
+  // A resource that is not listed is absent, except "pods", which is then unlimited.
+  Amounts resources;
+  // Each GPU's product name, which may be empty. A device's number is its position here.
+  std::vector<std::string> gpus;
+
+  bool operator==(const Node&) const = default;
+};
+
+// Another scheduler's pod. It takes one "pods" besides `resources`, and is never evicted.
+struct Occupant {
+  std::string key;
+  std::string node;
+  Amounts resources;
+  // Whole devices. The core counts them against devices that none of its own jobs use.
+  int gpus = 0;
+  // It is not expected to end, as with a DaemonSet's pod, so its room counts as gone for good.
+  bool endless = false;
+};
+
+}  // namespace berth::core

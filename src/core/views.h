@@ -1,0 +1,54 @@
+#pragma once
+
+// Snapshots of the core's state, for people to read and for restarts.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/node.h"
+#include "core/policy.h"
+#include "core/request.h"
+
+namespace berth::core {
+
+struct DomainName {
+  std::string level;
+  std::string domain;
+
+  bool operator==(const DomainName&) const = default;
+};
+
+struct NodeView {
+  Node node;
+  // In the order of `node.resources`. Negative where the node is over-full.
+  Amounts free;
+  // Per device, the thousandths that jobs and occupants use.
+  std::vector<int> device_use;
+  std::vector<DomainName> topology;  // widest first, without the host
+  std::vector<JobId> jobs;           // ascending, each once
+  int occupants = 0;
+};
+
+// Everything here includes the queues below.
+struct QueueView {
+  Queue queue;
+  Amounts used;  // with "pods"
+  int64_t used_gpu_milli = 0;
+  std::vector<GpuTypeAmount> used_gpu_products;
+  int64_t waiting = 0;
+  int64_t running = 0;
+  // Its part of its siblings' and its own decayed use, and the part that its weight entitles it
+  // to; both from 0 to 1.
+  double share = 0;
+  double entitled_share = 0;
+};
+
+// One user's decayed use in one queue, in seconds of the whole cluster.
+struct DecayedUse {
+  std::string queue;
+  std::string user;
+  double seconds = 0;
+};
+
+}  // namespace berth::core
