@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Berth VERSION 0.1.0 LANGUAGES CXX C)
+project(Berth LANGUAGES CXX C)
 
 option(BERTH_TESTS "Build the tests and benchmarks" OFF)
 option(BERTH_WERROR "Treat compiler warnings as errors" OFF)

@@ -1,0 +1,23 @@
+# berth/v1 is the public schema. berth/internal is what the server stores and tells its backends.
+
+function(berth_proto_library name)
+  cmake_parse_arguments(arg "" "" "SCHEMAS;PUBLIC" ${ARGN})
+  foreach(schema ${arg_SCHEMAS})
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/${schema})
+    add_custom_command(
+      OUTPUT ${stem}.pb.cc ${stem}.pb.h
+      COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}
+              --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.proto
+      DEPENDS ${schema}.proto)
+    list(APPEND sources ${stem}.pb.cc)
+  endforeach()
+  berth_library(${name} SOURCES ${sources} PUBLIC protobuf::libprotobuf ${arg_PUBLIC})
+  target_include_directories(berth_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(berth_${name} PRIVATE -w)
+endfunction()
+
+berth_proto_library(proto
+  SCHEMAS berth/v1/options berth/v1/spec berth/v1/job berth/v1/cluster berth/v1/config berth/v1/api)
+berth_proto_library(proto_internal
+  SCHEMAS berth/internal/backend berth/internal/records
+  PUBLIC berth_proto)

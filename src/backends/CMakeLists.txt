@@ -1,0 +1,10 @@
+berth_library(backends
+  SOURCES environment.cc
+  PUBLIC berth_control_interfaces)
+
+berth_test(backends
+  SOURCES environment_test.cc
+  LIBRARIES berth_backends)
+
+add_subdirectory(local)
+add_subdirectory(kubernetes)

@@ -1,8 +1,9 @@
 berth_library(base
-  SOURCES check.cc files.cc log.cc manual_loop.cc quantity.cc text.cc time.cc worker.cc
+  SOURCES check.cc files.cc log.cc manual_loop.cc process.cc quantity.cc state_folder.cc
+          text.cc time.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog)
 
 berth_test(base
-  SOURCES manual_loop_test.cc quantity_test.cc text_test.cc time_test.cc
+  SOURCES manual_loop_test.cc process_test.cc quantity_test.cc text_test.cc time_test.cc
   LIBRARIES berth_base)

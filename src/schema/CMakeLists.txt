@@ -1,0 +1,3 @@
+berth_library(schema
+  SOURCES error_codes.cc
+  PUBLIC berth_base berth_proto)

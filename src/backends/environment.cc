@@ -1,0 +1,61 @@
+#include "backends/environment.h"
+
+#include <algorithm>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+namespace berth::backends {
+namespace {
+
+constexpr std::string_view kRoleHostsPrefix = "BERTH_HOSTS_";
+
+std::string RoleHostsVariable(const std::string& role) {
+  std::string name = std::string(kRoleHostsPrefix) + ToUpper(role);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& start, int replica,
+                                                      const std::vector<Rendezvous>& roles) {
+  const int role_index = static_cast<int>(start.replicas(replica).role());
+  const internal::Start::Role& role = start.roles(role_index);
+  const Rendezvous& peers = roles[role_index];
+  const std::string rank = std::to_string(start.replicas(replica).rank());
+  const std::string size = std::to_string(role.spec().replicas());
+  const std::string port = std::to_string(peers.master_port);
+  const int64_t whole_gpus = role.request().gpu_milli() / kMilli;
+
+  std::map<std::string, std::string> env = {
+      {"BERTH_JOB_ID", std::to_string(start.key().job())},
+      {"BERTH_ATTEMPT", std::to_string(start.key().attempt())},
+      {"BERTH_ROLE", role.spec().name()},
+      {"BERTH_REPLICA", rank},
+      {"BERTH_REPLICAS", size},
+      {"BERTH_HOSTS", Join(peers.hosts, ",")},
+      {"MASTER_ADDR", peers.hosts.front()},
+      {"MASTER_PORT", port},
+      {"NODE_RANK", rank},
+      {"PET_NNODES", size},
+      {"PET_NODE_RANK", rank},
+      {"PET_NPROC_PER_NODE", std::to_string(std::max<int64_t>(whole_gpus, 1))},
+      {"PET_MASTER_ADDR", peers.hosts.front()},
+      {"PET_MASTER_PORT", port},
+  };
+  for (int i = 0; i < start.roles_size(); ++i) {
+    env[RoleHostsVariable(start.roles(i).spec().name())] = Join(roles[i].hosts, ",");
+  }
+  // With these set, Lightning takes the replica for one worker and starts none for its other GPUs.
+  if (whole_gpus <= 1) env.insert({{"RANK", rank}, {"WORLD_SIZE", size}, {"LOCAL_RANK", "0"}});
+  for (const auto& [name, value] : role.spec().env()) env[name] = value;
+  return env;
+}
+
+bool IsReplicaVariable(std::string_view name) {
+  return name == "RANK" || name == "WORLD_SIZE" || name == "LOCAL_RANK" ||
+         name.starts_with(kRoleHostsPrefix);
+}
+
+}  // namespace berth::backends

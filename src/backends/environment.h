@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "berth/internal/backend.pb.h"
+
+namespace berth::backends {
+
+// How the replicas of one role reach each other.
+struct Rendezvous {
+  // In rank order.
+  std::vector<std::string> hosts;
+  int master_port = 0;
+};
+
+// The variables that Berth sets for a replica, with its role's own `env` on top. `roles` has an
+// entry for each role of `start`. Raw bytes in values are still escaped.
+std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& start, int replica,
+                                                      const std::vector<Rendezvous>& roles);
+
+// Variables that describe a replica, and that ReplicaEnvironment sets only for some. A job that is
+// submitted from inside another must not inherit them.
+bool IsReplicaVariable(std::string_view name);
+
+}  // namespace berth::backends

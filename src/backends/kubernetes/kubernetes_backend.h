@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/result.h"
+#include "control/backend.h"
+#include "net/event_loop.h"
+
+namespace berth::backends {
+
+struct KubernetesOptions {
+  // Empty: the credentials of the pod that this runs in, else KUBECONFIG, else ~/.kube/config.
+  std::string kubeconfig;
+  // Empty: the kubeconfig's current context.
+  std::string context;
+  // Tells this state folder's objects from other servers'. Lower-case letters and digits.
+  std::string install_id;
+};
+
+// A cluster's nodes, with replicas as pods. Fails only on unusable credentials: an API server that
+// cannot be reached is reported as a health problem, and tried again.
+Result<std::unique_ptr<control::Backend>> OpenKubernetesBackend(net::EventLoop& loop,
+                                                                const KubernetesOptions& options);
+
+}  // namespace berth::backends

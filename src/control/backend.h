@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "berth/internal/backend.pb.h"
+
+namespace berth::control {
+
+// What a backend can run, so that a job that it cannot is refused at submission.
+struct BackendTraits {
+  std::string name;
+  // True: every role needs an image. False: replicas are processes, and none may name one.
+  bool runs_images = false;
+  bool shares_gpus = false;
+};
+
+// Reports nodes and runs attempts. backend.proto gives the contract of each command and event.
+// Used only on the loop, which it never blocks. It outlives the controller's use of it, and its
+// destruction leaves running work alone.
+class Backend {
+ public:
+  using EventSink = std::function<void(const internal::Event&)>;
+
+  virtual ~Backend() = default;
+
+  virtual BackendTraits traits() const = 0;
+  // Called once, before any command. `sink` is called on the loop, and never from inside Connect
+  // or Send.
+  virtual void Connect(EventSink sink) = 0;
+  virtual void Send(const internal::Command& command) = 0;
+};
+
+}  // namespace berth::control

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/loop.h"
+#include "control/store.h"
+
+namespace berth::control {
+
+// Group commit. Changes gather in one batch while the one before it is being written. A batch that
+// cannot be written is tried again until it can, so what was decided is never half recorded.
+class Journal {
+ public:
+  // `before_commit` may add to the batch, as the last step before it is written.
+  Journal(Loop& loop, Store& store, std::function<void()> before_commit);
+
+  // The batch that is gathering. Asking for it schedules its commit.
+  Batch& Changes();
+  // Runs `task` once all changes so far are durable. Tasks run in the order given.
+  void WhenDurable(Task task);
+
+  // Why the store refuses writes. Empty while it takes them.
+  const std::string& problem() const { return problem_; }
+
+ private:
+  struct Group {
+    Batch batch;
+    std::vector<Task> waiting;
+  };
+
+  void Schedule();
+  void Write();
+  void OnWritten(const Result<>& result);
+
+  Loop& loop_;
+  Store& store_;
+  std::function<void()> before_commit_;
+  Group gathering_;
+  Group writing_;
+  bool has_changes_ = false;
+  bool busy_ = false;
+  std::string problem_;
+  Subscription retry_;
+};
+
+}  // namespace berth::control

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/loop.h"
+#include "berth/v1/api.pb.h"
+#include "control/backend.h"
+#include "control/journal.h"
+#include "control/principal.h"
+#include "control/store.h"
+#include "control/stream.h"
+
+namespace berth::control {
+
+// Whose account runs a job's processes.
+enum class Tenancy {
+  kPrivate,     // only the server's own user may submit them
+  kSingleUser,  // everyone's run as the server's user
+  kShared,      // each runs as its owner, who is neither root nor the server's user
+};
+
+struct ServiceOptions {
+  Tenancy tenancy = Tenancy::kPrivate;
+  uint32_t server_uid = 0;
+};
+
+// Everything that the API, a bridge or the simulator can ask about jobs and the cluster. api.proto
+// describes each request. The caller has checked that the principal's role allows the method; what
+// depends on whose job it is, is checked here.
+//
+// Used only on the loop, which must have stopped before this is destroyed. A callback may come
+// before its method returns. Whatever it reports is durable.
+class Service {
+ public:
+  // Recovers the unfinished jobs from `store`, whose Load gave `stored`, and connects `backend`.
+  static Result<std::unique_ptr<Service>> Open(Loop& loop, Store& store, Backend& backend,
+                                               const StoredState& stored, const v1::Config& config,
+                                               const ServiceOptions& options);
+  ~Service();
+
+  // `config` has passed schema::CheckConfig. It is refused whole if it drops a queue that has jobs.
+  Result<> Configure(const v1::Config& config);
+  // Why nothing can be scheduled now. Empty if all is well.
+  std::string Problem() const;
+  // For records of the caller's own, kept among the settings.
+  Journal& journal();
+
+  void SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
+                 Callback<v1::SubmitJobResponse> done);
+  void SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
+                  Callback<v1::SubmitJobsResponse> done);
+
+  void CancelJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void HoldJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void ReleaseJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void UpdateJob(const Principal& caller, const v1::UpdateJobRequest& request,
+                 Callback<v1::Job> done);
+
+  void GetJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void ListJobs(const Principal& caller, const v1::ListJobsRequest& request,
+                Callback<v1::ListJobsResponse> done);
+  void ExplainJob(const Principal& caller, const v1::JobRequest& request,
+                  Callback<v1::Explanation> done);
+  void ListNodes(const Principal& caller, const v1::ListNodesRequest& request,
+                 Callback<v1::ListNodesResponse> done);
+  void ListQueues(const Principal& caller, const v1::ListQueuesRequest& request,
+                  Callback<v1::ListQueuesResponse> done);
+  void GetUsage(const Principal& caller, const v1::GetUsageRequest& request,
+                Callback<v1::GetUsageResponse> done);
+
+  // These last as long as the caller likes. A bad request fails at the first Next.
+  // WaitJob gives one message. It is a stream so that a caller who leaves can drop it.
+  StreamPtr<v1::Job> WaitJob(const Principal& caller, const v1::WaitJobRequest& request);
+  StreamPtr<v1::LogChunk> ReadLogs(const Principal& caller, const v1::ReadLogsRequest& request);
+  StreamPtr<v1::Event> WatchEvents(const Principal& caller, const v1::WatchEventsRequest& request);
+
+ private:
+  struct Parts;
+  explicit Service(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace berth::control
