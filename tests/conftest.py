@@ -1,0 +1,31 @@
+"""Fixtures for all end-to-end tests."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+
+from harness import Server
+
+
+@pytest.fixture
+def make_server() -> Iterator[Callable[..., Server]]:
+    """Starts servers, given the arguments of Server, and closes them after the test."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make(*arguments: Any, **options: Any) -> Server:
+            server = Server(*arguments, **options)
+            cleanup.callback(server.close)
+            # pytest shows what is printed only if the test fails.
+            cleanup.callback(lambda: print(f"--- log of berthd in {server.folder}\n{server.log()}"))
+            server.start()
+            return server
+
+        yield make
+
+
+@pytest.fixture
+def server(make_server: Callable[..., Server]) -> Server:
+    """A server on this machine, with the same room whatever the machine really has."""
+    return make_server(config={"machine": {"cpu": 64, "memory": "256Gi", "gpus": 0}})

@@ -1,0 +1,203 @@
+"""A real berthd on a state folder of its own, and the berth command to drive it."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BERTH_BUILD", REPOSITORY / "build/release")).resolve()
+END_STATES = ("succeeded", "failed", "cancelled")
+
+Job = dict[str, Any]
+Config = Mapping[str, Any] | str
+T = TypeVar("T")
+
+
+def wait_for(probe: Callable[[], T | None], what: str = "a condition", timeout: float = 60) -> T:
+    """Returns the first true value of `probe`."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.2)
+    return value
+
+
+class Server:
+    """Runs `PREFIX berthd server --state STATE --single-user ARGUMENTS` from `start` or `with`.
+
+    `env` is added to the server's environment. `folder` is scratch space that `close` removes.
+    """
+
+    def __init__(
+        self,
+        *arguments: str | Path,
+        config: Config | None = None,
+        prefix: Sequence[str | Path] = (),
+        env: Mapping[str, str] | None = None,
+        single_user: bool = True,
+        parent: Path | None = None,
+    ) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="berth-", dir=parent))
+        self.state = self.folder / "state"
+        self.state.mkdir()
+        self.socket = self.state / "berth.sock"
+        self.log_path = self.folder / "berthd.log"
+        self.command = [*prefix, BUILD / "berthd", "server", "--state", self.state, *arguments]
+        if single_user:
+            self.command.append("--single-user")
+        self.process: subprocess.Popen[bytes] | None = None
+        self._env = dict(env or {})
+        if config is not None:
+            self.configure(config)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def configure(self, config: Config) -> None:
+        """Replaces the config file, which a running server reloads."""
+        draft = self.state / "config.draft"
+        draft.write_text(config if isinstance(config, str) else json.dumps(config))
+        draft.rename(self.state / "config.yaml")
+
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """An environment in which berth finds this server, and neither finds any cluster."""
+        outside = ("BERTH_SERVER", "BERTH_TOKEN", "KUBECONFIG", "KUBERNETES_SERVICE_HOST")
+        env = {name: value for name, value in os.environ.items() if name not in outside}
+        return env | {"BERTH_HOME": str(self.state)} | dict(extra or {})
+
+    def start(self) -> None:
+        with self.log_path.open("ab") as log:
+            process = self.process = subprocess.Popen(
+                self.command,
+                env=self.environment(self._env),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        wait_for(lambda: process.poll() is not None or self.accepts(), "the server's socket")
+        if process.poll() is not None:
+            raise RuntimeError(f"berthd exited with {process.returncode}:\n{self.log()}")
+
+    def accepts(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as client:
+            return client.connect_ex(str(self.socket)) == 0
+
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def kill(self) -> None:
+        """kill -9."""
+        assert self.process
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self) -> int:
+        """Sends SIGTERM, and returns the exit code."""
+        assert self.process
+        self.process.terminate()
+        try:
+            return self.process.wait(30)
+        finally:
+            self.kill()
+
+    def restart(self) -> None:
+        if self.running():
+            self.stop()
+        self.start()
+
+    def close(self) -> None:
+        """Cancels the jobs that are left, since they would outlive the server, and stops it."""
+        try:
+            if self.process:
+                with contextlib.suppress(RuntimeError, TimeoutError):
+                    self._cancel_all()
+                self.stop()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _cancel_all(self) -> None:
+        if not self.running():
+            self.start()
+
+        def unfinished() -> list[str]:
+            listed = json.loads(self.cli("ls", "-o", "json", check=False).stdout or "[]")
+            jobs = listed.get("jobs", []) if isinstance(listed, dict) else listed
+            return [str(job["id"]) for job in jobs if job["state"] not in END_STATES]
+
+        if left := unfinished():
+            self.cli("cancel", *left, check=False)
+            wait_for(lambda: not unfinished(), "cancelled jobs to end", timeout=20)
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
+
+    def cli(
+        self,
+        *arguments: str | bytes | int | Path,
+        check: bool = True,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 120,
+        **options: Any,
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs berth. Output that is not UTF-8 is decoded as by os.fsdecode.
+
+        `env` is added to its environment, and `options` go to subprocess.run.
+        """
+        words = [str(word) if isinstance(word, int) else word for word in arguments]
+        if "input" in options:
+            options["input"] = os.fsencode(options["input"])
+        else:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("cwd", self.folder)
+        raw = subprocess.run(
+            [BUILD / "berth", *words],
+            env=self.environment(env),
+            capture_output=True,
+            timeout=timeout,
+            **options,
+        )
+        done = subprocess.CompletedProcess(
+            raw.args, raw.returncode, os.fsdecode(raw.stdout), os.fsdecode(raw.stderr)
+        )
+        if check and done.returncode != 0:
+            raise AssertionError(f"berth {words} exited with {done.returncode}:\n{done.stderr}")
+        return done
+
+    def submit(self, *arguments: str | bytes | int | Path, **options: Any) -> int:
+        """Runs `berth submit`, and returns the job's number."""
+        return int(self.cli("submit", *arguments, **options).stdout)
+
+    def job(self, number: int) -> Job:
+        job: Job = json.loads(self.cli("show", number, "-o", "json").stdout)
+        return job
+
+    def logs(self, number: int, *arguments: str | int) -> str:
+        return self.cli("logs", number, *arguments).stdout
+
+    def wait(self, number: int, *states: str, timeout: float = 60) -> Job:
+        """Returns the job once it is in one of `states`; by default, once it has ended."""
+        wanted = states or END_STATES
+
+        def arrived() -> Job | None:
+            job = self.job(number)
+            if job["state"] in wanted:
+                return job
+            assert job["state"] not in END_STATES, f"wanted {wanted}, but it ended: {job}"
+            return None
+
+        return wait_for(arrived, f"job {number} to be {' or '.join(wanted)}", timeout)
