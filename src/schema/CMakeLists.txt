@@ -1,3 +1,5 @@
 berth_library(schema
-  SOURCES error_codes.cc
-  PUBLIC berth_base berth_proto)
+  SOURCES config_rules.cc document.cc error_codes.cc fill.cc hints.cc job_rules.cc json.cc
+          json_body.cc names.cc value.cc yaml.cc
+  PUBLIC berth_base berth_proto
+  PRIVATE Boost::json yaml-cpp::yaml-cpp)

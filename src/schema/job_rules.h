@@ -25,7 +25,8 @@ struct RoleAmounts {
 };
 
 struct CheckedJob {
-  // Has a name. Every role is under `roles`, and has a name and a number of replicas.
+  // Has a name. Every role is under `roles`, and has a name and a number of replicas. GPU types
+  // are in lower case.
   v1::JobSpec spec;
   std::optional<Duration> time_limit;
   std::vector<RoleAmounts> roles;
@@ -34,6 +35,9 @@ struct CheckedJob {
 // The error's field is a path into `spec` as it was given, with the names that files use. Checking
 // a checked spec gives the same result.
 Result<CheckedJob> CheckJob(const v1::JobSpec& spec);
+
+// A duration above zero.
+Result<Duration> ParseTimeLimit(std::string_view text);
 
 // The path of `field` of role number `role`, in a spec as it was given: "roles[1].image", or
 // "image" if the role's fields stand at the top level.

@@ -1,0 +1,199 @@
+#include "schema/config_rules.h"
+
+#include <map>
+#include <set>
+
+#include "base/files.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "schema/document.h"
+#include "schema/job_rules.h"
+#include "schema/names.h"
+
+namespace berth::schema {
+namespace {
+
+using Queues = std::map<std::string, const v1::QueueConfig*>;
+// By the path of the field within a quota.
+using Amounts = std::map<std::string, int64_t>;
+
+constexpr uint32_t kMostMachineGpus = 1024;
+
+// For the messages that have optional `cpu` and `memory`.
+template <typename Message>
+Result<Amounts> ParseCpuAndMemory(const Message& message) {
+  Amounts amounts;
+  if (message.has_cpu()) {
+    BERTH_ASSIGN(amounts["cpu"], InField(kCpu, ParseMilli(message.cpu())));
+  }
+  if (message.has_memory()) {
+    BERTH_ASSIGN(amounts["memory"], InField(kMemory, ParseBytes(message.memory())));
+  }
+  return amounts;
+}
+
+Result<Amounts> ParseQuota(const v1::Quota& quota) {
+  BERTH_ASSIGN(Amounts amounts, ParseCpuAndMemory(quota));
+  if (quota.has_gpus()) {
+    BERTH_ASSIGN(amounts["gpus"], InField("gpus", ParseMilli(quota.gpus())));
+  }
+  for (const auto& [type, text] : Sorted(quota.gpu_types())) {
+    const std::string field = fmt::format("gpuTypes.{}", type);
+    BERTH_ASSIGN(const int64_t milli, InField(field, ParseMilli(text)));
+    if (!amounts.emplace("gpuTypes." + ToLower(type), milli).second) {
+      return InField<Amounts>(field, Invalid("this type is given twice: remove one"));
+    }
+  }
+  BERTH_ASSIGN(const Amounts others, InField("resources", ParseResources(quota.resources())));
+  for (const auto& [name, amount] : others) amounts["resources." + name] = amount;
+  if (quota.has_pods()) amounts["pods"] = quota.pods();
+  return amounts;
+}
+
+Result<> CheckQuotas(const v1::QueueConfig& queue) {
+  BERTH_ASSIGN(const Amounts guarantee, InField("guarantee", ParseQuota(queue.guarantee())));
+  BERTH_ASSIGN(const Amounts limit, InField("limit", ParseQuota(queue.limit())));
+  BERTH_TRY(InField("userLimit", ParseQuota(queue.user_limit())));
+  for (const auto& [field, amount] : guarantee) {
+    if (const auto most = limit.find(field); most != limit.end() && amount > most->second) {
+      return InField<void>(
+          "guarantee." + field,
+          Invalid("this is above the queue's limit: lower it, or raise the limit"));
+    }
+  }
+  return {};
+}
+
+Result<> CheckTimes(const v1::QueueConfig& queue) {
+  Duration longest = Duration::max();
+  if (queue.has_max_time()) {
+    BERTH_ASSIGN(longest, InField("maxTime", ParseTimeLimit(queue.max_time())));
+  }
+  if (!queue.has_default_time()) return {};
+  BERTH_ASSIGN(const Duration usual, InField("defaultTime", ParseTimeLimit(queue.default_time())));
+  if (usual <= longest) return {};
+  return InField<void>("defaultTime", Invalid("{} is above the maxTime of {}: lower it",
+                                              queue.default_time(), queue.max_time()));
+}
+
+Result<> CheckParent(const v1::QueueConfig& queue, const Queues& queues) {
+  if (queue.parent() != kDefaultQueue && !queues.contains(queue.parent())) {
+    std::vector<std::string> names;
+    for (const auto& entry : queues) names.push_back(entry.first);
+    const auto nearest = Nearest(queue.parent(), names);
+    return Invalid("there is no queue \"{}\": {}", Printable(queue.parent()),
+                   nearest ? fmt::format("did you mean {}?", *nearest) : "add it to queues");
+  }
+  auto above = queues.find(queue.parent());
+  for (size_t steps = 0; above != queues.end() && steps < queues.size(); ++steps) {
+    if (above->second == &queue) return Invalid("this puts {} below itself", queue.name());
+    above = queues.find(above->second->parent());
+  }
+  return {};
+}
+
+Result<> CheckQueue(const v1::QueueConfig& queue, const Queues& queues) {
+  if (queue.name().empty()) return Invalid("a queue needs a name");
+  BERTH_TRY(InField("name", CheckName(queue.name())));
+  if (queues.at(queue.name()) != &queue) {
+    return InField<void>("name", Invalid("another queue is named {}: rename one", queue.name()));
+  }
+  if (queue.has_parent()) BERTH_TRY(InField("parent", CheckParent(queue, queues)));
+  if (queue.has_weight() && queue.weight() <= 0) {
+    return InField<void>("weight", Invalid("this must be above 0"));
+  }
+  BERTH_TRY(CheckQuotas(queue));
+  BERTH_TRY(CheckTimes(queue));
+  BERTH_TRY(InField("defaults", ParseCpuAndMemory(queue.defaults())));
+  if (queue.has_placement()) {
+    BERTH_TRY(InField("placement", CheckChoice(queue.placement(), {"pack", "spread"})));
+  }
+  return InField("nodeSelector", CheckLabels(queue.node_selector()));
+}
+
+Result<> CheckScheduling(const v1::SchedulingConfig& config) {
+  if (config.has_policy()) {
+    BERTH_TRY(
+        InField("policy", CheckChoice(config.policy(), {"fair", "shortest", "easy", "fcfs"})));
+  }
+  if (config.has_ageing()) BERTH_TRY(InField("ageing", ParseDuration(config.ageing())));
+  if (config.has_half_life()) {
+    BERTH_ASSIGN(const Duration half_life, InField("halfLife", ParseDuration(config.half_life())));
+    if (half_life <= Duration::zero()) {
+      return InField<void>("halfLife", Invalid("this must be above 0"));
+    }
+  }
+  if (config.has_reservation_timeout()) {
+    BERTH_TRY(InField("reservationTimeout", ParseDuration(config.reservation_timeout())));
+  }
+  if (config.has_grace()) BERTH_TRY(InField("grace", ParseDuration(config.grace())));
+  return {};
+}
+
+Result<> CheckLevels(const v1::TopologyConfig& topology) {
+  std::set<std::string> names;
+  std::set<std::string> labels;
+  for (int i = 0; i < topology.levels_size(); ++i) {
+    const v1::TopologyLevel& level = topology.levels(i);
+    const std::string field = fmt::format("levels[{}]", i);
+    if (level.name().empty() || level.label().empty()) {
+      return InField<void>(field, Invalid("a level needs a name and a label"));
+    }
+    BERTH_TRY(InField(field + ".name", CheckName(level.name())));
+    BERTH_TRY(InField(field + ".label", CheckLabelKey(level.label())));
+    if (!names.insert(level.name()).second || !labels.insert(level.label()).second) {
+      return InField<void>(field, Invalid("another level has this name or label: remove one"));
+    }
+  }
+  return {};
+}
+
+Result<> CheckMachine(const v1::MachineConfig& machine) {
+  if (machine.has_name()) BERTH_TRY(InField("name", CheckName(machine.name())));
+  BERTH_TRY(ParseCpuAndMemory(machine));
+  if (machine.gpus() > kMostMachineGpus) {
+    return InField<void>("gpus", Invalid("a machine has at most {} GPUs", kMostMachineGpus));
+  }
+  const auto types = static_cast<uint32_t>(machine.gpu_type_size());
+  if (machine.has_gpus() && types > 1 && types != machine.gpus()) {
+    return InField<void>("gpuType", Invalid("{} types for {}: give one type, or one for each GPU",
+                                            types, Count(machine.gpus(), "GPU")));
+  }
+  BERTH_TRY(InField("resources", ParseResources(machine.resources())));
+  return InField("labels", CheckLabels(machine.labels()));
+}
+
+}  // namespace
+
+Result<> CheckConfig(const v1::Config& config) {
+  if (config.has_version()) BERTH_TRY(InField("version", CheckVersion(config.version())));
+  Queues queues;
+  for (const v1::QueueConfig& queue : config.queues()) queues.emplace(queue.name(), &queue);
+  for (int i = 0; i < config.queues_size(); ++i) {
+    BERTH_TRY(InField(fmt::format("queues[{}]", i), CheckQueue(config.queues(i), queues)));
+  }
+  BERTH_TRY(InField("scheduling", CheckScheduling(config.scheduling())));
+  BERTH_TRY(InField("topology", CheckLevels(config.topology())));
+  BERTH_TRY(InField("machine", CheckMachine(config.machine())));
+  if (!config.kubernetes().has_namespace_()) return {};
+  return InField("kubernetes.namespace", CheckDnsLabel(config.kubernetes().namespace_()));
+}
+
+Result<v1::Config> ReadConfigFile(const std::string& path) {
+  BERTH_ASSIGN(std::string bytes, ReadFile(path));
+  BERTH_ASSIGN(const std::vector<Document> documents, Document::Parse(path, std::move(bytes)));
+  v1::Config config;
+  if (documents.empty()) return config;
+  if (documents.size() > 1) {
+    return std::unexpected(documents[1].Locate(
+        Invalid("a config is one document: remove the --- above this line").error()));
+  }
+  BERTH_TRY(documents[0].Fill(config));
+  if (auto checked = CheckConfig(config); !checked) {
+    return std::unexpected(documents[0].Locate(std::move(checked).error()));
+  }
+  return config;
+}
+
+}  // namespace berth::schema
