@@ -1,0 +1,6 @@
+berth_library(local_backend
+  SOURCES cgroups.cc launch.cc launcher.cc local_backend.cc machine.cc ports.cc
+          replica.cc replica_files.cc
+  PUBLIC berth_control_interfaces berth_net
+  PRIVATE berth_backends berth_shim_common)
+add_dependencies(berth_local_backend berth-shim)

@@ -1,0 +1,31 @@
+#pragma once
+
+// How a replica is run: as whom, where, and with which environment and limits.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "backends/local/machine.h"
+#include "base/result.h"
+#include "berth/internal/backend.pb.h"
+#include "shim/protocol.h"
+
+namespace berth::backends::local {
+
+struct Account {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;
+  std::string name;
+  std::string home;
+  std::string shell;
+};
+
+// This may ask a directory service, and so blocks. A uid without an account gets no group's rights.
+Result<Account> FindAccount(uint32_t uid);
+
+shim::Launch DescribeLaunch(const internal::Start& start, int replica, const Account& account,
+                            const Gpus& gpus, int master_port);
+
+}  // namespace berth::backends::local

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "shim/protocol.h"
+
+namespace berth::shim {
+
+// The writing end of a replica's journal.
+class Journal {
+ public:
+  // Nothing if another shim has, or ever had, this replica.
+  static std::optional<Journal> Claim(int fd);
+
+  uint64_t tag() const { return status_.tag; }
+  void RecordStart(int64_t micros);
+  void RecordEnd(int64_t micros, Cause cause, int exit_code, int signal,
+                 const std::string& message);
+
+  // Moves one frame's worth from a non-blocking pipe. Returns what read(2) did.
+  ssize_t Take(int pipe, uint32_t stream);
+  // Output that could not be written, as on a full disk, is kept. Take no more until Flush works.
+  bool stuck() const { return !unwritten_.empty(); }
+  bool Flush();
+  int write_error() const { return write_error_; }
+
+  // Gives the disk space before `offset` back.
+  void Release(int64_t offset);
+  int64_t unsaved_bytes() const { return end_ - saved_; }
+
+ private:
+  Journal(int fd, const Status& status) : fd_(fd), status_(status) {}
+
+  int fd_;
+  Status status_;
+  int64_t end_ = kFirstFrame;
+  int64_t saved_ = kFirstFrame;
+  std::string unwritten_;
+  int write_error_ = 0;
+};
+
+}  // namespace berth::shim

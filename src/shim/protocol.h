@@ -1,0 +1,104 @@
+#pragma once
+
+// What the server and a shim share: the launch, the replica's journal, and the link between them.
+// A new server adopts the shims of an old one, so fields may be added only in `reserved` room.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace berth::shim {
+
+// The descriptors that a shim is started with.
+inline constexpr int kLaunchFd = 3;   // a file that holds an encoded Launch
+inline constexpr int kJournalFd = 4;  // starts with a Status
+inline constexpr int kListenerFd =
+    5;  // a SOCK_SEQPACKET socket, which listens while the shim lives
+// Any further ones are held open until it exits.
+inline constexpr int kMaxFds = 8;
+
+// What to run. Times are microseconds since 1970.
+struct Launch {
+  std::vector<std::string> command;
+  // Each is NAME=value.
+  std::vector<std::string> env;
+  std::string folder;
+  uint32_t umask = 022;
+  uint64_t open_files = 1024;
+  // False: run as the shim's own user.
+  bool switch_user = false;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;
+  // 0: none.
+  int64_t deadline_micros = 0;
+  int64_t grace_micros = 0;
+  // 0: no limit.
+  int64_t memory_bytes = 0;
+  // The memory cgroup to make, if that can be done.
+  std::string cgroup;
+};
+
+std::string Encode(const Launch& launch);
+// Nothing if it was encoded by another version.
+std::optional<Launch> DecodeLaunch(std::string_view bytes);
+
+enum class Cause : int32_t {
+  kNone,
+  kExited,
+  kOutOfMemory,
+  kStartFailed,
+  kTimeLimit,
+  kLost,
+  kStopped,
+};
+
+// The exit codes that go with kStartFailed, as in a shell.
+inline constexpr int kCannotRun = 126;
+inline constexpr int kNoSuchProgram = 127;
+
+// The head of a journal. It is rewritten in place, which works on a full disk too.
+struct Status {
+  // From the server. `tag` marks the replica's processes; see processes.h.
+  uint64_t tag = 0;
+  int32_t master_port = 0;
+
+  // From the shim. Once this is set, the command may have run.
+  int32_t claimed = 0;
+  int64_t start_micros = 0;
+
+  // From the shim, as it exits. Code and signal are -1 where there is none.
+  int64_t end_micros = 0;
+  Cause cause = Cause::kNone;
+  int32_t exit_code = -1;
+  int32_t signal = -1;
+  std::array<char, 84> reserved{};
+  std::array<char, 896> message{};
+};
+static_assert(sizeof(Status) == 1024);
+
+std::optional<Status> ReadStatus(int journal);
+bool WriteStatus(int journal, const Status& status);
+
+// After the Status comes the output: again and again, a Frame and then `size` bytes.
+struct Frame {
+  uint32_t stream = 0;  // STDOUT_FILENO or STDERR_FILENO
+  uint32_t size = 0;
+};
+inline constexpr int64_t kFirstFrame = sizeof(Status);
+inline constexpr uint32_t kMaxFrameSize = 64 * 1024;
+
+// Over the link the shim sends a byte whenever the journal has changed, and the server sends this.
+// Each replaces the one before.
+struct Control {
+  int64_t deadline_micros = 0;
+  // The output before this offset in the journal is safe elsewhere.
+  int64_t saved_offset = 0;
+  int64_t stop = 0;
+  std::array<int64_t, 5> reserved{};
+};
+
+}  // namespace berth::shim
