@@ -4,3 +4,7 @@ berth_library(local_backend
   PUBLIC berth_control_interfaces berth_net
   PRIVATE berth_backends berth_shim_common)
 add_dependencies(berth_local_backend berth-shim)
+
+berth_test(local_backend
+  SOURCES cgroups_test.cc local_backend_test.cc machine_test.cc ports_test.cc
+  LIBRARIES berth_local_backend)
