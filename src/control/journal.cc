@@ -12,12 +12,12 @@ Journal::Journal(Loop& loop, Store& store, std::function<void()> before_commit)
 Batch& Journal::Changes() {
   has_changes_ = true;
   Schedule();
-  return gathering_.batch;
+  return gathering_;
 }
 
 void Journal::WhenDurable(Task task) {
   Changes();
-  gathering_.waiting.push_back(std::move(task));
+  gathering_waiters_.push_back(std::move(task));
 }
 
 void Journal::Schedule() {
@@ -25,14 +25,15 @@ void Journal::Schedule() {
   busy_ = true;
   loop_.Post([this] {
     before_commit_();
-    writing_ = std::exchange(gathering_, {});
+    writing_ = std::make_shared<const Batch>(std::exchange(gathering_, {}));
+    writing_waiters_ = std::exchange(gathering_waiters_, {});
     has_changes_ = false;
     Write();
   });
 }
 
 void Journal::Write() {
-  store_.Commit(writing_.batch, [this](const Result<>& result) { OnWritten(result); });
+  store_.Commit(writing_, [this](const Result<>& result) { OnWritten(result); });
 }
 
 void Journal::OnWritten(const Result<>& result) {
@@ -44,8 +45,8 @@ void Journal::OnWritten(const Result<>& result) {
   }
   if (!problem_.empty()) LogInfo("the store takes writes again");
   problem_.clear();
-  const std::vector<Task> waiting = std::exchange(writing_, {}).waiting;
-  for (const Task& task : waiting) task();
+  for (const Task& task : std::exchange(writing_waiters_, {})) task();
+  writing_.reset();
   busy_ = false;
   Schedule();
 }

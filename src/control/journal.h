@@ -24,11 +24,6 @@ class Journal {
   const std::string& problem() const { return problem_; }
 
  private:
-  struct Group {
-    Batch batch;
-    std::vector<Task> waiting;
-  };
-
   void Schedule();
   void Write();
   void OnWritten(const Result<>& result);
@@ -36,8 +31,10 @@ class Journal {
   Loop& loop_;
   Store& store_;
   std::function<void()> before_commit_;
-  Group gathering_;
-  Group writing_;
+  Batch gathering_;
+  std::vector<Task> gathering_waiters_;
+  std::shared_ptr<const Batch> writing_;
+  std::vector<Task> writing_waiters_;
   bool has_changes_ = false;
   bool busy_ = false;
   std::string problem_;

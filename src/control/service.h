@@ -25,6 +25,8 @@ enum class Tenancy {
 struct ServiceOptions {
   Tenancy tenancy = Tenancy::kPrivate;
   uint32_t server_uid = 0;
+  // A simulation never restarts, and need not spend time on that.
+  bool save_shares = true;
 };
 
 // Everything that the API, a bridge or the simulator can ask about jobs and the cluster. api.proto

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,13 +98,13 @@ class Store {
   virtual Result<> ScanJobs(const JobQuery& query,
                             const std::function<Result<>(JobRow)>& visit) = 0;
 
-  // One at a time. `batch` stays unchanged until `done`; after a failure none of it is stored.
-  virtual void Commit(const Batch& batch, Callback<> done) = 0;
+  // Commits are made in order. After a failure none of the batch is stored.
+  virtual void Commit(std::shared_ptr<const Batch> batch, Callback<> done) = 0;
 
   virtual void ReadJobs(JobQuery query, Callback<std::vector<JobRow>> done) = 0;
   virtual void ReadLogs(LogQuery query, Callback<std::vector<v1::LogChunk>> done) = 0;
   virtual void ReadEvents(uint64_t after, size_t limit, Callback<std::vector<v1::Event>> done) = 0;
-  // Both days are included.
+  // Both days are included. It sees no commit that is asked for after it.
   virtual void ReadUsage(std::chrono::sys_days first, std::chrono::sys_days last,
                          Callback<std::vector<UsageRow>> done) = 0;
   virtual void ReadSubmission(std::string owner, std::string key,

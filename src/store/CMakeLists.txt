@@ -1,0 +1,4 @@
+berth_library(store
+  SOURCES migrations.cc sqlite.cc sqlite_store.cc statements.cc
+  PUBLIC berth_control_interfaces
+  PRIVATE SQLite::SQLite3)

@@ -1,0 +1,188 @@
+#include "control/admission.h"
+
+#include <algorithm>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "control/obstacles.h"
+#include "control/to_core.h"
+#include "schema/config_rules.h"
+#include "schema/job_rules.h"
+
+namespace berth::control {
+namespace {
+
+template <typename... Args>
+Result<> Refuse(std::string_view field, fmt::format_string<Args...> format, Args&&... args) {
+  return InField<void>(field, Fail(ErrorCode::kRefused, format, std::forward<Args>(args)...));
+}
+
+// Gives the job the limit that it states, else its queue's default, else its queue's maximum.
+Result<> ApplyTimeLimit(std::optional<Duration> stated, const QueueRules& queue,
+                        internal::JobDefinition& definition) {
+  if (stated && queue.max_time && *stated > *queue.max_time) {
+    return Refuse("time", "{} is over queue {}'s maximum of {}: ask for less, or use another queue",
+                  FormatDuration(*stated), definition.spec().queue(),
+                  FormatDuration(*queue.max_time));
+  }
+  std::optional<Duration> limit = stated ? stated : queue.default_time;
+  if (queue.max_time) limit = std::min(limit.value_or(*queue.max_time), *queue.max_time);
+  if (!limit) return {};
+  definition.set_time_limit_micros(limit->count());
+  if (!stated) definition.mutable_spec()->set_time(FormatDuration(*limit));
+  return {};
+}
+
+internal::JobDefinition::Needs ChooseNeeds(const v1::Role& role, const schema::RoleAmounts& stated,
+                                           const std::string& queue_name, const QueueRules& queue,
+                                           core::Scheduler& scheduler) {
+  internal::JobDefinition::Needs needs;
+  needs.mutable_limits()->insert(stated.limits.begin(), stated.limits.end());
+  needs.mutable_request()->set_gpu_milli(stated.gpu_milli);
+  auto& requests = *needs.mutable_request()->mutable_resources();
+  requests.insert(stated.requests.begin(), stated.requests.end());
+
+  // In order of precedence, since an insertion never overwrites.
+  std::map<std::string, int64_t> defaults = queue.default_requests;
+  if (stated.gpu_milli > 0) {
+    const auto share = scheduler.ProportionalShare(ToCore(role, needs.request()), queue_name);
+    for (const core::Amount& amount : share.value_or(core::Amounts())) {
+      defaults.emplace(amount.resource, amount.value);
+    }
+  }
+  defaults.emplace(kCpu, kMilli);
+  for (const auto& [resource, limit] : stated.limits) {
+    int64_t& request = defaults.emplace(resource, limit).first->second;
+    request = std::min(request, limit);
+  }
+  for (const auto& [resource, amount] : defaults) requests.insert({resource, amount});
+  return needs;
+}
+
+Result<> CheckText(const v1::Role& role) {
+  const auto has_raw_bytes = [](const std::string& text) { return RestoreRawBytes(text) != text; };
+  const char* field = std::ranges::any_of(role.command(), has_raw_bytes) ? "command"
+                      : std::ranges::any_of(role.args(), has_raw_bytes)  ? "args"
+                                                                         : nullptr;
+  for (const auto& [name, value] : role.env()) {
+    if (has_raw_bytes(value)) field = "env";
+  }
+  if (field == nullptr) return {};
+  return Refuse(field, "containers take only UTF-8 here: encode other bytes, as with base64");
+}
+
+}  // namespace
+
+Admission::Admission(const Rules& rules, core::Scheduler& scheduler, BackendTraits traits,
+                     const ServiceOptions& options)
+    : rules_(rules), scheduler_(scheduler), traits_(std::move(traits)), options_(options) {}
+
+Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Principal& owner,
+                                   const v1::Submitter& submitter, Time now) const {
+  BERTH_ASSIGN(schema::CheckedJob checked, schema::CheckJob(given));
+  JobRecord job;
+  internal::JobDefinition& definition = job.definition;
+  definition.set_owner(owner.name);
+  definition.set_submit_micros(now.time_since_epoch().count());
+  v1::JobSpec& spec = *definition.mutable_spec() = std::move(checked.spec);
+  if (spec.queue().empty()) spec.set_queue(std::string(schema::kDefaultQueue));
+  BERTH_ASSIGN(const QueueRules* queue, InField("queue", rules_.FindOpenQueue(spec.queue())));
+  BERTH_TRY(ApplyTimeLimit(checked.time_limit, *queue, definition));
+
+  for (int i = 0; i < spec.roles_size(); ++i) {
+    v1::Role& role = *spec.mutable_roles(i);
+    if (traits_.runs_images && role.image().empty()) role.set_image(queue->default_image);
+    if (Result<> runnable = CheckRunnable(role, checked.roles[i].gpu_milli); !runnable) {
+      runnable.error().field = schema::RoleField(given, i, runnable.error().field);
+      return std::unexpected(runnable.error());
+    }
+    *definition.add_roles() = ChooseNeeds(role, checked.roles[i], spec.queue(), *queue, scheduler_);
+  }
+  if (!traits_.runs_images) {
+    BERTH_TRY(ChooseAccount(owner, definition));
+    if (submitter.ByteSizeLong() > 0) *definition.mutable_submitter() = submitter;
+  }
+  BERTH_TRY(CheckFeasible(job));
+  return job;
+}
+
+Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
+                                                 const v1::UpdateJobRequest& changes) const {
+  if (!changes.has_priority() && !changes.has_time() && !changes.has_queue()) {
+    return Invalid("there is nothing to change: give a priority, a time or a queue");
+  }
+  JobRecord changed = job;
+  v1::JobSpec& spec = *changed.definition.mutable_spec();
+  if (changes.has_priority()) spec.set_priority(changes.priority());
+  if (changes.has_queue()) spec.set_queue(changes.queue());
+  std::optional<Duration> limit = job.time_limit();
+  if (changes.has_time()) {
+    spec.set_time(changes.time());
+    BERTH_ASSIGN(const schema::CheckedJob checked, schema::CheckJob(spec));
+    limit = checked.time_limit;
+  }
+  if (changes.has_time() || changes.has_queue()) {
+    BERTH_ASSIGN(const QueueRules* queue, InField("queue", rules_.FindOpenQueue(spec.queue())));
+    BERTH_TRY(ApplyTimeLimit(limit, *queue, changed.definition));
+  }
+  if (changes.has_queue() && !job.active()) BERTH_TRY(CheckFeasible(changed));
+  return std::move(changed.definition);
+}
+
+Result<> Admission::ChooseAccount(const Principal& owner,
+                                  internal::JobDefinition& definition) const {
+  if (options_.tenancy == Tenancy::kSingleUser) return {};
+  if (options_.tenancy == Tenancy::kPrivate) {
+    if (owner.uid == options_.server_uid) return {};
+    return Fail(ErrorCode::kDenied,
+                "this server runs only its own user's jobs, and not {}'s: start it with --shared "
+                "to run each job as its owner, or with --single-user to run all as its own user",
+                owner.name);
+  }
+  if (!owner.uid) {
+    return Fail(ErrorCode::kDenied,
+                "{} has no account on the server's machine for the job to run as: ask for one",
+                owner.name);
+  }
+  if (*owner.uid == 0 || *owner.uid == options_.server_uid) {
+    return Fail(
+        ErrorCode::kDenied,
+        "a shared server runs no job as root or as its own user: submit from another account");
+  }
+  definition.set_uid(*owner.uid);
+  return {};
+}
+
+Result<> Admission::CheckRunnable(const v1::Role& role, int64_t gpu_milli) const {
+  if (!traits_.shares_gpus && gpu_milli % kMilli != 0) {
+    return Refuse("gpus", "the {} backend hands out whole GPUs: ask for 1", traits_.name);
+  }
+  const auto has_equals = [](const std::string& choice) { return choice.contains('|'); };
+  if (role.gpu_type_size() > 1 && std::ranges::any_of(role.gpu_type(), has_equals)) {
+    return Refuse("gpuType",
+                  "give types in order of preference (a,b) or as equals (a|b), not both");
+  }
+  if (traits_.runs_images) {
+    if (!role.image().empty()) return CheckText(role);
+    return Refuse("image", "this server runs jobs in containers: name an image");
+  }
+  if (role.image().empty()) return {};
+  return Refuse("image",
+                "this server runs jobs as processes on its own machine, and cannot run {}: leave "
+                "the image out, or submit to a server on Kubernetes",
+                role.image());
+}
+
+Result<> Admission::CheckFeasible(const JobRecord& job) const {
+  const std::optional<core::Obstacle> obstacle = scheduler_.CheckFeasible(ToCore(job));
+  if (!obstacle) return {};
+  const bool is_quota =
+      obstacle->cause == core::Cause::kQueueLimit || obstacle->cause == core::Cause::kUserLimit;
+  if (!is_quota && job.definition.spec().wait_for_nodes()) return {};
+  return Fail(ErrorCode::kRefused, "the job could never start. {} {}",
+              DescribeObstacle(job, *obstacle),
+              is_quota ? "Ask for less, or use another queue."
+                       : "Change the request, or give --wait-for-nodes to queue it all the same.");
+}
+
+}  // namespace berth::control

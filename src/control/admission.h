@@ -1,0 +1,35 @@
+#pragma once
+
+#include "control/job_record.h"
+#include "control/rules.h"
+#include "control/service.h"
+#include "core/scheduler.h"
+
+namespace berth::control {
+
+// Decides whether this server takes a job, and fills in what the job leaves unstated. Errors name
+// the field as the submitter wrote it.
+class Admission {
+ public:
+  Admission(const Rules& rules, core::Scheduler& scheduler, BackendTraits traits,
+            const ServiceOptions& options);
+
+  // The record has no number and no status yet.
+  Result<JobRecord> Admit(const v1::JobSpec& given, const Principal& owner,
+                          const v1::Submitter& submitter, Time now) const;
+  // The job's definition with the changes, if it would be admitted so.
+  Result<internal::JobDefinition> Amend(const JobRecord& job,
+                                        const v1::UpdateJobRequest& changes) const;
+
+ private:
+  Result<> ChooseAccount(const Principal& owner, internal::JobDefinition& definition) const;
+  Result<> CheckRunnable(const v1::Role& role, int64_t gpu_milli) const;
+  Result<> CheckFeasible(const JobRecord& job) const;
+
+  const Rules& rules_;
+  core::Scheduler& scheduler_;
+  BackendTraits traits_;
+  ServiceOptions options_;
+};
+
+}  // namespace berth::control

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+
+#include "control/backend.h"
+#include "control/job_table.h"
+#include "control/rules.h"
+#include "core/scheduler.h"
+
+namespace berth::control {
+
+// The gangs that hold room, from placement until their last replica has ended. Each step is
+// recorded first, and the backend is told once it is durable.
+class Attempts {
+ public:
+  // Puts a job that is `queued` again back in line, after the pause.
+  using Requeue = std::function<void(const JobRecord& job, Duration pause)>;
+
+  Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backend& backend,
+           const Rules& rules, Requeue requeue);
+
+  void Begin(JobRecord& job, const std::vector<core::Placement>& placements);
+  // Takes over the attempt of an active job after a restart.
+  void Resume(JobRecord& job);
+  // The first reason stands, except that a cancellation overrides an eviction.
+  void Stop(JobRecord& job, const std::string& reason, const std::string& message);
+  void OnTimeLimitChanged(const JobRecord& job);
+
+  // Events about an attempt that is over, or a replica that has ended, are repeats, and do nothing.
+  void OnWaiting(const internal::Waiting& waiting);
+  void OnStarted(const internal::Started& started);
+  void OnOutput(const internal::Output& output);
+  void OnEnded(const internal::Ended& ended);
+  void OnWithdrawn(const internal::Withdrawn& withdrawn);
+
+  bool empty() const { return runs_.empty(); }
+  // Adds what the replicas that have not ended have held so far.
+  void MeterRunning(std::vector<UsageRow>& rows);
+
+ private:
+  struct Run {
+    // Tells apart two tries of one attempt, the first of which was withdrawn.
+    uint64_t serial = 0;
+    int replicas_starting = 0;
+    int replicas_left = 0;
+    bool resumed = false;
+    Subscription deadline;
+  };
+  using Action = void (Attempts::*)(const JobRecord&);
+
+  void Track(const JobRecord& job, bool resumed);
+  void ArmDeadline(const JobRecord& job);
+  void StopAtTimeLimit(JobRecord& job);
+  void CountStarted(JobRecord& job);
+  void Conclude(JobRecord& job, Duration pause);
+
+  JobRecord* FindAttempt(const internal::AttemptKey& key);
+  JobRecord* FindReplica(const internal::AttemptKey& key, uint32_t replica);
+  Time ReportedTime(const JobRecord& job, int64_t micros) const;
+
+  // Does `action` once the changes so far are durable, unless the run is over by then.
+  void WhenDurable(const JobRecord& job, Action action);
+  void SendStart(const JobRecord& job);
+  void SendStop(const JobRecord& job);
+
+  Loop& loop_;
+  JobTable& jobs_;
+  core::Scheduler& scheduler_;
+  Backend& backend_;
+  const Rules& rules_;
+  Requeue requeue_;
+  std::map<JobId, Run> runs_;
+  uint64_t last_serial_ = 0;
+};
+
+}  // namespace berth::control

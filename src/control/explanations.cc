@@ -1,0 +1,148 @@
+#include "control/explanations.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "control/obstacles.h"
+#include "schema/job_rules.h"
+#include "schema/timestamps.h"
+
+namespace berth::control {
+namespace {
+
+constexpr size_t kMostJobsNamed = 4;
+
+// "job 7", "jobs 7 and 9", "jobs 7, 9, 11 and 20 others".
+std::string NameJobs(const std::vector<JobId>& jobs) {
+  const size_t named = jobs.size() > kMostJobsNamed ? kMostJobsNamed - 1 : jobs.size();
+  std::vector<std::string> names;
+  names.reserve(named + 1);
+  for (size_t i = 0; i < named; ++i) names.push_back(std::to_string(jobs[i]));
+  if (named < jobs.size()) names.push_back(fmt::format("{} others", jobs.size() - named));
+  return (jobs.size() == 1 ? "job " : "jobs ") + Enumerate(names);
+}
+
+// The server's time zone may not be the reader's, so the wait is given too.
+std::string When(Time time, Time now) {
+  return fmt::format("{} (in {})", FormatTime(time, now), FormatDuration(time - now));
+}
+
+std::string DescribeStart(const core::Explanation& facts, Time now) {
+  const bool one = facts.waits_for.size() == 1;
+  std::string text;
+  if (facts.starts_by) {
+    text = " Reserved: starts by " + When(*facts.starts_by, now);
+    if (!facts.waits_for.empty() && facts.obstacle.cause != core::Cause::kEvicting) {
+      text += fmt::format(", when {} {}", NameJobs(facts.waits_for),
+                          one ? "reaches its time limit" : "reach their time limits");
+    }
+    text += ".";
+  } else if (facts.reserved) {
+    text = facts.waits_for.empty() ? " Reserved: it starts when the room is free."
+                                   : fmt::format(" Reserved: it starts when {} {}.",
+                                                 NameJobs(facts.waits_for), one ? "ends" : "end");
+  }
+  if (facts.estimate && facts.estimate != facts.starts_by) {
+    text += fmt::format(" Estimated start: {}.", When(*facts.estimate, now));
+  }
+  return text;
+}
+
+std::vector<std::string> Advise(const JobRecord& job, const core::Remedies& remedies) {
+  std::vector<std::string> advice;
+  if (remedies.limit) {
+    advice.push_back(fmt::format("With a time limit of {} or less, it would start now.",
+                                 FormatDuration(*remedies.limit)));
+  }
+  if (remedies.preemptible) advice.emplace_back("If it were preemptible, it would start now.");
+  if (remedies.priority) {
+    advice.push_back(fmt::format(
+        "With priority {} or more, it would go ahead of the work in its way.", *remedies.priority));
+  }
+  if (remedies.without_topology) {
+    advice.emplace_back("With its topology preferred instead of required, it would fit now.");
+  }
+  if (!remedies.gpu_products.empty()) {
+    advice.push_back(
+        fmt::format("It would fit now on {}.", Enumerate(remedies.gpu_products, "or")));
+  }
+  if (remedies.replicas) {
+    advice.push_back(fmt::format("With {}{}, it would fit now.",
+                                 Count(*remedies.replicas, "replica"),
+                                 job.definition.roles_size() == 1 ? "" : " of that role"));
+  }
+  return advice;
+}
+
+v1::Explanation About(const JobRecord& job, v1::Job::State state) {
+  v1::Explanation explanation;
+  explanation.set_id(job.id);
+  explanation.set_state(state);
+  explanation.set_queue(job.definition.spec().queue());
+  return explanation;
+}
+
+}  // namespace
+
+v1::Explanation ExplainWait(const JobRecord& job, const core::Explanation& facts, Time now) {
+  v1::Explanation explanation = About(job, v1::Job::queued);
+  explanation.set_position(facts.place);
+  explanation.set_reason(ReasonCode(facts.obstacle.cause));
+  explanation.set_message(fmt::format(
+      "{} {} in queue {}. {}{}", job.id == 0 ? "It would be" : fmt::format("{} is", job.id),
+      Ordinal(facts.place), explanation.queue(), DescribeObstacle(job, facts.obstacle),
+      DescribeStart(facts, now)));
+  for (const auto& [rule, nodes] : CountExclusions(facts.obstacle.fit)) {
+    (*explanation.mutable_excluded_nodes())[rule] = nodes;
+  }
+  if (facts.obstacle.other_job != 0) explanation.add_waits_for(facts.obstacle.other_job);
+  for (const JobId other : facts.waits_for) explanation.add_waits_for(other);
+  if (const auto estimate = ToEstimate(facts)) *explanation.mutable_estimate() = *estimate;
+  for (std::string& advice : Advise(job, facts.remedies)) explanation.add_advice(std::move(advice));
+  return explanation;
+}
+
+v1::Explanation ExplainDryRun(const JobRecord& job, const core::DryRun& run, Time now) {
+  v1::Explanation explanation = ExplainWait(job, run.explanation, now);
+  if (!run.victims.empty()) {
+    explanation.set_message(
+        fmt::format("It would evict {}, and then start.", NameJobs(run.victims)));
+  }
+  return explanation;
+}
+
+v1::Explanation ExplainState(const JobRecord& job) {
+  v1::Explanation explanation = About(job, job.state());
+  explanation.set_reason(job.latest().reason());
+  explanation.set_message(fmt::format("{} {} {}: {}.", job.id,
+                                      !schema::HasEnded(job.state())      ? "is"
+                                      : job.state() == v1::Job::cancelled ? "was"
+                                                                          : "has",
+                                      v1::Job::State_Name(job.state()), StateMessage(job)));
+  if (job.state() == v1::Job::held) {
+    explanation.add_advice(fmt::format("`berth release {}` puts it back in line.", job.id));
+  }
+  return explanation;
+}
+
+std::optional<v1::Estimate> ToEstimate(const core::Explanation& facts) {
+  if (!facts.starts_by && !facts.estimate) return std::nullopt;
+  v1::Estimate estimate;
+  *estimate.mutable_start_time() =
+      schema::ToTimestamp(facts.starts_by ? *facts.starts_by : *facts.estimate);
+  estimate.set_promised(facts.starts_by.has_value());
+  return estimate;
+}
+
+std::string StateMessage(const JobRecord& job) {
+  if (job.state() == v1::Job::starting) {
+    for (const v1::Replica& replica : job.attempt().replicas()) {
+      if (replica.state() != v1::Replica::starting || replica.message().empty()) continue;
+      return fmt::format("{} on {} waits: {}", ReplicaName(job, replica), replica.node(),
+                         replica.message());
+    }
+  }
+  return job.latest().message();
+}
+
+}  // namespace berth::control

@@ -1,0 +1,232 @@
+#include "control/followers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "schema/job_rules.h"
+
+namespace berth::control {
+namespace {
+
+// Calls Look when the reader wants more and there may be more.
+template <typename Message>
+class Follower : public Stream<Message>, public std::enable_shared_from_this<Follower<Message>> {
+ public:
+  Follower(const FollowerContext& context, JobId watched)
+      : context_(context), watch_(context.jobs.OnChange(watched, [this] { Wake(); })) {}
+
+  void Next(Callback<std::vector<Message>> done) final {
+    done_ = std::move(done);
+    Wake();
+  }
+
+ protected:
+  // Ends, perhaps later, in one call of Deliver or Sleep.
+  virtual void Look() = 0;
+
+  void Wake() {
+    woken_ = true;
+    if (!done_ || looking_) return;
+    woken_ = false;
+    looking_ = true;
+    const auto alive = this->shared_from_this();
+    Look();
+  }
+
+  void Deliver(Result<std::vector<Message>> messages) {
+    looking_ = false;
+    std::exchange(done_, nullptr)(std::move(messages));
+  }
+
+  void Sleep() {
+    looking_ = false;
+    if (woken_) Wake();
+  }
+
+  // A callback that delivers a failure, passes a value to `next`, and does nothing once the stream
+  // has been dropped.
+  template <typename Next>
+  auto Then(Next next) {
+    return [weak = this->weak_from_this(), next]<typename T>(Result<T> result) {
+      const auto self = weak.lock();
+      if (!self) return;
+      if (!result) return self->Deliver(std::unexpected(std::move(result).error()));
+      next(*std::move(result));
+    };
+  }
+
+  const FollowerContext& context() const { return context_; }
+
+ private:
+  FollowerContext context_;
+  Subscription watch_;
+  Callback<std::vector<Message>> done_;
+  bool looking_ = false;
+  bool woken_ = false;
+};
+
+class EndFollower final : public Follower<v1::Job> {
+ public:
+  EndFollower(const FollowerContext& context, Principal caller, v1::WaitJobRequest request)
+      : Follower(context, request.id()), caller_(std::move(caller)), request_(std::move(request)) {}
+
+ private:
+  void Look() override {
+    if (answered_) return Deliver({});
+    if (!request_.timeout().empty() && !timer_) {
+      const Result<Duration> timeout = InField("timeout", ParseDuration(request_.timeout()));
+      if (!timeout) return Deliver(std::unexpected(timeout.error()));
+      timer_ = context().loop.After(*timeout, [this] {
+        timed_out_ = true;
+        Wake();
+      });
+    }
+    context().queries.ReadJob(request_.id(), Then([this](const JobRecord& job) {
+                                if (!schema::HasEnded(job.state()) && !timed_out_) return Sleep();
+                                Answer(job);
+                              }));
+  }
+
+  void Answer(const JobRecord& job) {
+    answered_ = true;
+    context().queries.Present(
+        caller_, job, Then([this](v1::Job view) { Deliver(std::vector{std::move(view)}); }));
+  }
+
+  Principal caller_;
+  v1::WaitJobRequest request_;
+  Subscription timer_;
+  bool timed_out_ = false;
+  bool answered_ = false;
+};
+
+Result<> CheckLogRequest(const JobRecord& job, const Principal& caller,
+                         const v1::ReadLogsRequest& request) {
+  if (!caller.MayActFor(job.definition.owner())) {
+    return Fail(ErrorCode::kDenied, "job {} is {}'s: only they and operators may read its output",
+                job.id, job.definition.owner());
+  }
+  std::vector<std::string> roles;
+  uint32_t ranks = 0;
+  for (const v1::Role& role : job.definition.spec().roles()) {
+    roles.push_back(role.name());
+    if (!request.has_role() || request.role() == role.name())
+      ranks = std::max(ranks, role.replicas());
+  }
+  if (ranks == 0) {
+    return InField<void>("role", Invalid("job {} has no role \"{}\": choose {}", job.id,
+                                         request.role(), Enumerate(roles, "or")));
+  }
+  if (request.rank() >= ranks) {
+    return InField<void>("rank", Invalid("job {} has no rank {}: its last is {}", job.id,
+                                         request.rank(), ranks - 1));
+  }
+  const bool may_yet_come = request.follow() && !schema::HasEnded(job.state());
+  if (request.has_attempt() && !may_yet_come &&
+      std::cmp_greater_equal(request.attempt(), job.status.attempts_size())) {
+    return InField<void>("attempt", Invalid("job {} has had {}, counted from 0", job.id,
+                                            Count(job.status.attempts_size(), "attempt")));
+  }
+  return {};
+}
+
+class LogFollower final : public Follower<v1::LogChunk> {
+ public:
+  LogFollower(const FollowerContext& context, Principal caller, v1::ReadLogsRequest request)
+      : Follower(context, request.id()), caller_(std::move(caller)), request_(std::move(request)) {}
+
+ private:
+  // The job is read before its output, so that one seen to have ended has no more to come.
+  void Look() override {
+    if (last_sequence_) return ReadChunks();
+    context().queries.ReadJob(request_.id(), Then([this](const JobRecord& job) { OnJob(job); }));
+  }
+
+  void OnJob(const JobRecord& job) {
+    const Result<> allowed = CheckLogRequest(job, caller_, request_);
+    if (!allowed) return Deliver(std::unexpected(allowed.error()));
+    if (!request_.follow() || schema::HasEnded(job.state())) {
+      last_sequence_ = job.status.last_log_sequence();
+    } else if (request_.after() >= job.status.last_log_sequence()) {
+      return Sleep();
+    }
+    ReadChunks();
+  }
+
+  void ReadChunks() {
+    if (last_sequence_ && request_.after() >= *last_sequence_) return Deliver({});
+    LogQuery query{.job = request_.id(), .after = request_.after()};
+    if (request_.has_attempt()) query.attempt = request_.attempt();
+    if (request_.has_role()) query.role = request_.role();
+    if (request_.has_rank()) query.rank = request_.rank();
+    context().store.ReadLogs(std::move(query), Then([this](std::vector<v1::LogChunk> chunks) {
+                               if (chunks.empty() && !last_sequence_) return Sleep();
+                               if (!chunks.empty()) request_.set_after(chunks.back().sequence());
+                               Deliver(std::move(chunks));
+                             }));
+  }
+
+  Principal caller_;
+  v1::ReadLogsRequest request_;
+  // Where the stream ends, once that is known.
+  std::optional<uint64_t> last_sequence_;
+};
+
+class EventFollower final : public Follower<v1::Event> {
+ public:
+  EventFollower(const FollowerContext& context, const v1::WatchEventsRequest& request)
+      : Follower(context, JobTable::kAnyEvent),
+        job_(request.job_id()),
+        after_(request.has_after() ? request.after() : context.jobs.last_durable_event()) {}
+
+ private:
+  static constexpr size_t kEventsPerRead = 500;
+
+  void Look() override {
+    const uint64_t latest = context().jobs.last_event();
+    if (after_ > latest) {
+      return Deliver(InField<std::vector<v1::Event>>(
+          "after", Invalid("there is no event {}: the latest is {}", after_, latest)));
+    }
+    context().store.ReadEvents(after_, kEventsPerRead, Then([this](std::vector<v1::Event> events) {
+                                 OnEvents(std::move(events));
+                               }));
+  }
+
+  void OnEvents(std::vector<v1::Event> events) {
+    if (events.empty()) return Sleep();
+    if (after_ != 0 && events.front().sequence() != after_ + 1) {
+      return Deliver(Fail(ErrorCode::kConflict,
+                          "the events after {} are no longer kept: list the jobs, and watch again",
+                          after_));
+    }
+    after_ = events.back().sequence();
+    std::erase_if(events,
+                  [this](const v1::Event& event) { return job_ != 0 && event.job_id() != job_; });
+    if (events.empty()) return Look();
+    Deliver(std::move(events));
+  }
+
+  JobId job_;
+  uint64_t after_;
+};
+
+}  // namespace
+
+StreamPtr<v1::Job> FollowUntilEnded(const FollowerContext& context, const Principal& caller,
+                                    const v1::WaitJobRequest& request) {
+  return std::make_shared<EndFollower>(context, caller, request);
+}
+
+StreamPtr<v1::LogChunk> FollowLogs(const FollowerContext& context, const Principal& caller,
+                                   const v1::ReadLogsRequest& request) {
+  return std::make_shared<LogFollower>(context, caller, request);
+}
+
+StreamPtr<v1::Event> FollowEvents(const FollowerContext& context,
+                                  const v1::WatchEventsRequest& request) {
+  return std::make_shared<EventFollower>(context, request);
+}
+
+}  // namespace berth::control

@@ -1,0 +1,138 @@
+#include "control/job_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "schema/job_rules.h"
+#include "schema/timestamps.h"
+
+namespace berth::control {
+namespace {
+
+// A job that is withdrawn or evicted again and again must not grow without end.
+constexpr int kLongestHistory = 100;
+
+}  // namespace
+
+JobTable::JobTable(Loop& loop, Store& store, const StoredState& stored)
+    : loop_(loop),
+      journal_(loop, store, [this] { WriteChanges(); }),
+      last_job_(stored.last_job),
+      last_event_(stored.last_event),
+      last_durable_event_(stored.last_event) {}
+
+JobRecord& JobTable::Add(internal::JobDefinition definition) {
+  auto& job = entries_[++last_job_].unpacked;
+  job = std::make_unique<JobRecord>(last_job_, std::move(definition));
+  SaveDefinition(*job);
+  Move(*job, v1::Job::queued, reasons::kSubmitted, "submitted");
+  return *job;
+}
+
+void JobTable::Restore(JobRow row) {
+  entries_[row.id] = {std::move(row.queue), std::move(row.definition), std::move(row.status)};
+}
+
+JobRecord* JobTable::Find(JobId id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return nullptr;
+  Entry& entry = found->second;
+  if (!entry.unpacked) {
+    const JobRow row{
+        .id = id, .definition = std::move(entry.definition), .status = std::move(entry.status)};
+    entry.unpacked = std::make_unique<JobRecord>(JobRecord::FromRow(row).value());
+    Touch(id);
+  }
+  return schema::HasEnded(entry.unpacked->state()) ? nullptr : entry.unpacked.get();
+}
+
+bool JobTable::HasJobsIn(const std::string& queue) const {
+  return std::ranges::any_of(entries_, [&](const auto& job) { return job.second.queue == queue; });
+}
+
+void JobTable::SaveStatus(const JobRecord& job) {
+  Touch(job.id).status_changed = true;
+  journal_.Changes();
+}
+
+void JobTable::SaveDefinition(const JobRecord& job) {
+  Entry& entry = Touch(job.id);
+  entry.definition_changed = true;
+  entry.queue = job.definition.spec().queue();
+  SaveStatus(job);
+}
+
+void JobTable::Move(JobRecord& job, v1::Job::State state, std::string reason, std::string message) {
+  v1::Event& event = journal_.Changes().events.emplace_back();
+  event.set_sequence(++last_event_);
+  *event.mutable_time() = schema::ToTimestamp(loop_.Now());
+  event.set_job_id(job.id);
+  event.set_queue(job.definition.spec().queue());
+  event.set_owner(job.definition.owner());
+  event.set_state(state);
+  event.set_reason(reason);
+  event.set_message(message);
+
+  auto& history = *job.status.mutable_history();
+  if (history.size() >= kLongestHistory) history.DeleteSubrange(1, 1);
+  v1::Transition& transition = *history.Add();
+  transition.set_state(state);
+  *transition.mutable_time() = event.time();
+  transition.set_reason(std::move(reason));
+  transition.set_message(std::move(message));
+  SaveStatus(job);
+}
+
+Subscription JobTable::OnChange(JobId id, Task task) {
+  auto owned = std::make_shared<Task>(std::move(task));
+  const auto place = watchers_->emplace(id, owned);
+  return {nullptr, [watchers = watchers_, place, owned](void*) { watchers->erase(place); }};
+}
+
+JobTable::Entry& JobTable::Touch(JobId id) {
+  Entry& entry = entries_.at(id);
+  if (!std::exchange(entry.touched, true)) touched_.push_back(id);
+  return entry;
+}
+
+void JobTable::WriteChanges() {
+  Batch& batch = journal_.Changes();
+  std::vector<JobId> changed;
+  for (const JobId id : std::exchange(touched_, {})) {
+    Entry& entry = entries_.at(id);
+    const JobRecord& job = *entry.unpacked;
+    if (entry.status_changed) {
+      changed.push_back(id);
+      batch.jobs.push_back({id, job.state(), job.definition.owner(), entry.queue,
+                            entry.definition_changed ? job.definition.SerializeAsString() : "",
+                            job.status.SerializeAsString()});
+    }
+    entry.touched = entry.status_changed = entry.definition_changed = false;
+    if (schema::HasEnded(job.state())) {
+      entries_.erase(id);
+    } else if (!job.active()) {
+      entry.definition = job.definition.SerializeAsString();
+      entry.status = job.status.SerializeAsString();
+      entry.unpacked.reset();
+    }
+  }
+  if (!batch.events.empty()) changed.push_back(kAnyEvent);
+  journal_.WhenDurable([this, changed = std::move(changed), last_event = last_event_] {
+    last_durable_event_ = last_event;
+    Announce(changed);
+  });
+}
+
+void JobTable::Announce(const std::vector<JobId>& changed) {
+  // A task may subscribe or unsubscribe, so gather them first.
+  std::vector<std::weak_ptr<Task>> due;
+  for (const JobId id : changed) {
+    const auto [first, last] = watchers_->equal_range(id);
+    for (auto watcher = first; watcher != last; ++watcher) due.push_back(watcher->second);
+  }
+  for (const std::weak_ptr<Task>& watcher : due) {
+    if (const auto task = watcher.lock()) (*task)();
+  }
+}
+
+}  // namespace berth::control

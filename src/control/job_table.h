@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "base/loop.h"
+#include "control/job_record.h"
+#include "control/journal.h"
+
+namespace berth::control {
+
+// The unfinished jobs, and the recording of their changes. A job that waits is kept packed, and one
+// that has ended leaves memory. However often a job changes, each commit writes it once.
+class JobTable {
+ public:
+  // For OnChange.
+  static constexpr JobId kAnyEvent = 0;
+
+  JobTable(Loop& loop, Store& store, const StoredState& stored);
+
+  Journal& journal() { return journal_; }
+  const Journal& journal() const { return journal_; }
+
+  // Gives the job its number, as a queued job.
+  JobRecord& Add(internal::JobDefinition definition);
+  void Restore(JobRow row);
+  // Null unless the job is unfinished. Good until control returns to the loop.
+  JobRecord* Find(JobId id);
+  bool HasJobsIn(const std::string& queue) const;
+
+  // Call one of these after any change to a record.
+  void SaveStatus(const JobRecord& job);
+  void SaveDefinition(const JobRecord& job);
+  // Changes the state, and publishes that as an event.
+  void Move(JobRecord& job, v1::Job::State state, std::string reason, std::string message);
+
+  // Sequence numbers.
+  uint64_t last_event() const { return last_event_; }
+  uint64_t last_durable_event() const { return last_durable_event_; }
+  // Runs `task` each time a change to the job, or with kAnyEvent a new event, becomes durable.
+  [[nodiscard]] Subscription OnChange(JobId id, Task task);
+
+ private:
+  struct Entry {
+    std::string queue;
+    // Either these two, or `unpacked`.
+    std::string definition;
+    std::string status;
+    std::unique_ptr<JobRecord> unpacked;
+    bool touched = false;
+    bool status_changed = false;
+    bool definition_changed = false;
+  };
+  using Watchers = std::multimap<JobId, std::weak_ptr<Task>>;
+
+  Entry& Touch(JobId id);
+  void WriteChanges();
+  void Announce(const std::vector<JobId>& changed);
+
+  Loop& loop_;
+  Journal journal_;
+  std::unordered_map<JobId, Entry> entries_;
+  std::vector<JobId> touched_;
+  JobId last_job_;
+  uint64_t last_event_;
+  uint64_t last_durable_event_;
+  // Shared, since a subscription may outlive the table.
+  std::shared_ptr<Watchers> watchers_ = std::make_shared<Watchers>();
+};
+
+}  // namespace berth::control

@@ -1,0 +1,22 @@
+#pragma once
+
+// What keeps a job from starting, in words.
+
+#include <map>
+#include <string>
+
+#include "control/job_record.h"
+#include "core/explanation.h"
+
+namespace berth::control {
+
+// The stable code.
+const char* ReasonCode(core::Cause cause);
+// A few words, for a list of jobs.
+std::string SummariseObstacle(const core::Obstacle& obstacle);
+// Whole sentences, with the numbers.
+std::string DescribeObstacle(const JobRecord& job, const core::Obstacle& obstacle);
+// How many nodes each rule excludes, by the rule's stable code.
+std::map<std::string, uint32_t> CountExclusions(const core::FitFacts& fit);
+
+}  // namespace berth::control

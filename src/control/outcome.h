@@ -1,0 +1,39 @@
+#pragma once
+
+// What the ends of replicas mean for their attempt and their job.
+
+#include <optional>
+#include <string>
+
+#include "control/job_record.h"
+
+namespace berth::control {
+
+// Writes a backend's report into the replica.
+void RecordEnd(const internal::Ended& ended, Time time, v1::Replica& replica);
+
+// Whether the ended replica ran to its own end, with exit code 0.
+bool Succeeded(const v1::Replica& replica);
+
+// Whether this ended replica is, on what is known so far, the reason that its attempt fails. After
+// a restart ends are reported in any order, so a later report can take the blame from an earlier.
+bool IsToBlame(const JobRecord& job, const v1::Replica& replica);
+
+// "rank 2 on node7 exited with code 3".
+std::string DescribeEnd(const JobRecord& job, const v1::Replica& replica);
+
+struct Outcome {
+  // `queued` for an evicted job.
+  v1::Job::State state;
+  std::string reason;
+  std::string message;
+  std::optional<int> exit_code;
+};
+
+// For a job whose latest attempt holds nothing any more.
+Outcome Judge(const JobRecord& job);
+
+// Backends pass on text from kernels, kubelets and proxies. A stored string must be UTF-8.
+std::string StorableText(const std::string& text);
+
+}  // namespace berth::control

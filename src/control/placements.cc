@@ -1,0 +1,85 @@
+#include "control/placements.h"
+
+#include <set>
+
+#include "schema/timestamps.h"
+
+namespace berth::control {
+
+Replicas ToReplicas(const v1::JobSpec& spec, const std::vector<core::Placement>& placements) {
+  Replicas replicas;
+  auto placement = placements.begin();
+  for (const v1::Role& role : spec.roles()) {
+    for (uint32_t rank = 0; rank < role.replicas(); ++rank, ++placement) {
+      v1::Replica& replica = *replicas.Add();
+      replica.set_role(role.name());
+      replica.set_rank(rank);
+      replica.set_node(placement->node);
+      for (const int device : placement->devices) replica.add_devices(device);
+    }
+  }
+  return replicas;
+}
+
+std::vector<core::AdoptedReplica> ToAdopted(const JobRecord& job) {
+  std::vector<core::AdoptedReplica> adopted;
+  for (const v1::Replica& replica : job.attempt().replicas()) {
+    adopted.push_back({{replica.node(), {replica.devices().begin(), replica.devices().end()}},
+                       replica.state() == v1::Replica::ended});
+  }
+  return adopted;
+}
+
+internal::AttemptKey KeyOf(const JobRecord& job) {
+  internal::AttemptKey key;
+  key.set_job(job.id);
+  key.set_attempt(job.attempt().number());
+  return key;
+}
+
+internal::Start ToStart(const JobRecord& job) {
+  const internal::JobDefinition& definition = job.definition;
+  internal::Start start;
+  *start.mutable_key() = KeyOf(job);
+  start.set_job_name(definition.spec().name());
+  start.set_owner(definition.owner());
+  start.set_queue(definition.spec().queue());
+  start.set_start_micros(
+      schema::FromTimestamp(job.attempt().start_time()).time_since_epoch().count());
+  start.set_deadline_micros(job.deadline().value_or(Time()).time_since_epoch().count());
+  start.set_stopping(job.state() == v1::Job::stopping);
+  if (definition.has_uid()) start.set_uid(definition.uid());
+  if (definition.has_submitter()) *start.mutable_submitter() = definition.submitter();
+
+  for (int i = 0; i < definition.roles_size(); ++i) {
+    internal::Start::Role& role = *start.add_roles();
+    *role.mutable_spec() = definition.spec().roles(i);
+    *role.mutable_request() = definition.roles(i).request();
+    *role.mutable_limits() = definition.roles(i).limits();
+    *role.mutable_planned() = job.Held(i);
+  }
+  for (int i = 0; i < job.attempt().replicas_size(); ++i) {
+    const v1::Replica& recorded = job.attempt().replicas(i);
+    internal::Start::Replica& replica = *start.add_replicas();
+    replica.set_role(job.RoleIndex(recorded.role()));
+    replica.set_rank(recorded.rank());
+    replica.set_node(recorded.node());
+    *replica.mutable_devices() = recorded.devices();
+    replica.set_state(recorded.state());
+    replica.set_output_cursor(job.status.output_cursors(i));
+  }
+  return start;
+}
+
+std::string DescribeNodes(const Replicas& replicas) {
+  const std::string& first = replicas[0].node();
+  std::set<std::string_view> others;
+  for (const v1::Replica& replica : replicas) {
+    if (replica.node() != first) others.insert(replica.node());
+  }
+  if (others.empty()) return first;
+  if (others.size() == 1) return fmt::format("{} and {}", first, *others.begin());
+  return fmt::format("{} and {} other nodes", first, others.size());
+}
+
+}  // namespace berth::control

@@ -1,0 +1,129 @@
+#include "control/rules.h"
+
+#include <algorithm>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "schema/config_rules.h"
+
+namespace berth::control {
+namespace {
+
+using QueuesByName = std::map<std::string, const v1::QueueConfig*>;
+
+// Protobuf's maps have no order, and the same config must always give the same plans.
+std::map<std::string, std::string> Sorted(
+    const google::protobuf::Map<std::string, std::string>& map) {
+  return {map.begin(), map.end()};
+}
+
+core::Quota ToQuota(const v1::Quota& config) {
+  std::map<std::string, std::string> amounts = Sorted(config.resources());
+  if (config.has_cpu()) amounts.emplace(kCpu, config.cpu());
+  if (config.has_memory()) amounts.emplace(kMemory, config.memory());
+  if (config.has_pods()) amounts.emplace(kPods, std::to_string(config.pods()));
+
+  core::Quota quota;
+  for (const auto& [resource, text] : amounts) {
+    quota.resources.push_back({resource, ParseAmount(resource, text).value()});
+  }
+  if (config.has_gpus()) quota.gpu_milli = ParseMilli(config.gpus()).value();
+  for (const auto& [type, text] : Sorted(config.gpu_types())) {
+    quota.gpu_types.push_back({type, ParseMilli(text).value()});
+  }
+  return quota;
+}
+
+// The queue's ancestors from the top down, then itself.
+std::vector<const v1::QueueConfig*> Lineage(const v1::QueueConfig& queue,
+                                            const QueuesByName& queues) {
+  std::vector<const v1::QueueConfig*> lineage = {&queue};
+  while (!lineage.back()->parent().empty()) lineage.push_back(queues.at(lineage.back()->parent()));
+  std::ranges::reverse(lineage);
+  return lineage;
+}
+
+void Inherit(const v1::QueueConfig& config, QueueRules& rules, core::Queue& queue) {
+  if (config.has_default_time()) rules.default_time = ParseDuration(config.default_time()).value();
+  if (config.has_max_time()) rules.max_time = ParseDuration(config.max_time()).value();
+  const v1::QueueDefaults& defaults = config.defaults();
+  if (defaults.has_cpu()) {
+    rules.default_requests[std::string(kCpu)] = ParseMilli(defaults.cpu()).value();
+  }
+  if (defaults.has_memory()) {
+    rules.default_requests[std::string(kMemory)] = ParseBytes(defaults.memory()).value();
+  }
+  if (defaults.has_image()) rules.default_image = defaults.image();
+  if (config.has_placement()) {
+    queue.packing = config.placement() == "spread" ? core::Packing::kSpread : core::Packing::kPack;
+  }
+}
+
+void AddQueue(const v1::QueueConfig& config, const QueuesByName& all, Rules& rules) {
+  core::Queue queue{
+      .name = config.name(),
+      .parent = config.parent(),
+      .weight = config.has_weight() ? config.weight() : 1,
+      .guarantee = ToQuota(config.guarantee()),
+      .limit = ToQuota(config.limit()),
+      .user_limit = ToQuota(config.user_limit()),
+      .node_selector = {config.node_selector().begin(), config.node_selector().end()},
+  };
+  for (const v1::QueueConfig* ancestor : Lineage(config, all)) {
+    Inherit(*ancestor, rules.queues[config.name()], queue);
+  }
+  if (!queue.parent.empty()) rules.queues[queue.parent].children.push_back(queue.name);
+  rules.policy.queues.push_back(std::move(queue));
+}
+
+void ApplyScheduling(const v1::SchedulingConfig& config, Rules& rules) {
+  core::Policy& policy = rules.policy;
+  if (config.policy() == "fcfs") policy.order = core::Order::kFcfs;
+  if (config.policy() == "easy") policy.order = core::Order::kEasy;
+  if (config.policy() == "shortest") policy.order = core::Order::kShortest;
+  if (config.has_ageing()) policy.ageing = ParseDuration(config.ageing()).value();
+  if (config.has_half_life()) policy.half_life = ParseDuration(config.half_life()).value();
+  if (config.has_reservation_timeout()) {
+    policy.reservation_patience = ParseDuration(config.reservation_timeout()).value();
+  }
+  if (config.has_grace()) rules.grace = ParseDuration(config.grace()).value();
+}
+
+}  // namespace
+
+Result<const QueueRules*> Rules::FindOpenQueue(const std::string& name) const {
+  const auto found = queues.find(name);
+  if (found == queues.end()) {
+    std::vector<std::string> names;
+    for (const auto& [known, queue] : queues) {
+      if (queue.children.empty()) names.push_back(known);
+    }
+    const std::optional<std::string> nearest = Nearest(name, names);
+    return Fail(
+        ErrorCode::kRefused, "there is no queue \"{}\": {}", name,
+        nearest ? fmt::format("did you mean {}?", *nearest) : "choose " + Enumerate(names, "or"));
+  }
+  if (!found->second.children.empty()) {
+    return Fail(ErrorCode::kRefused, "queue {} only groups other queues: choose {}", name,
+                Enumerate(found->second.children, "or"));
+  }
+  return &found->second;
+}
+
+Rules ToRules(const v1::Config& config) {
+  v1::QueueConfig implied;
+  implied.set_name(std::string(schema::kDefaultQueue));
+  QueuesByName all = {{implied.name(), &implied}};
+  for (const v1::QueueConfig& queue : config.queues()) all[queue.name()] = &queue;
+
+  Rules rules;
+  for (const v1::QueueConfig& queue : config.queues()) AddQueue(queue, all, rules);
+  if (all.at(implied.name()) == &implied) AddQueue(implied, all, rules);
+  ApplyScheduling(config.scheduling(), rules);
+  for (const v1::TopologyLevel& level : config.topology().levels()) {
+    rules.policy.topology.push_back({level.name(), level.label()});
+  }
+  return rules;
+}
+
+}  // namespace berth::control

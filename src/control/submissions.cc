@@ -1,0 +1,145 @@
+#include "control/submissions.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <utility>
+
+#include "control/explanations.h"
+#include "control/placements.h"
+#include "control/then.h"
+#include "control/to_core.h"
+#include "control/views.h"
+
+namespace berth::control {
+namespace {
+
+constexpr size_t kLongestKey = 256;
+
+// FNV-1a of the jobs alone: a retry may well come from a shell with another environment.
+uint64_t Fingerprint(const v1::SubmitJobsRequest& request) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    for (const v1::JobSpec& job : request.jobs()) {
+      coded.WriteVarint64(job.ByteSizeLong());
+      job.SerializeWithCachedSizes(&coded);
+    }
+  }
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
+}
+
+Result<Submissions::Accepted> Repeat(const internal::SubmissionRecord& earlier,
+                                     const v1::SubmitJobsRequest& request) {
+  if (earlier.fingerprint() == Fingerprint(request)) {
+    return Submissions::Accepted{earlier.first_job(), earlier.job_count()};
+  }
+  return Fail(ErrorCode::kConflict,
+              "this idempotency key made job {}, from a different request: use a new key",
+              earlier.first_job());
+}
+
+}  // namespace
+
+Submissions::Submissions(Loop& loop, Store& store, Controller& controller,
+                         const Admission& admission)
+    : loop_(loop), store_(store), controller_(controller), admission_(admission) {}
+
+void Submissions::Submit(const Principal& caller, v1::SubmitJobsRequest request, bool is_batch,
+                         Callback<Accepted> done) {
+  if (request.jobs().empty()) return done(Invalid("the batch is empty: give at least one job"));
+  if (request.idempotency_key().size() > kLongestKey) {
+    return done(Invalid("the idempotency key is over {} bytes: use a shorter one", kLongestKey));
+  }
+  const Key key(caller.name, request.idempotency_key());
+  const auto pending =
+      std::make_shared<const Pending>(caller, std::move(request), is_batch, std::move(done));
+  if (key.second.empty()) return Accept(pending, pending->done);
+  std::deque<PendingPtr>& line = turns_[key];
+  line.push_back(pending);
+  if (line.size() == 1) TakeTurn(key);
+}
+
+void Submissions::DryRun(const Principal& caller, const v1::SubmitJobRequest& request,
+                         const Callback<v1::SubmitJobResponse>& done) {
+  controller_.WhenNodesKnown(Then(done, [this, caller, request, done] {
+    const Result<JobRecord> job =
+        admission_.Admit(request.job(), caller, request.submitter(), loop_.Now());
+    if (!job) return done(std::unexpected(job.error()));
+    const core::DryRun run = controller_.scheduler().Try(ToCore(*job), loop_.Now());
+    v1::SubmitJobResponse response;
+    *response.mutable_job() = ToFullJob(*job, caller);
+    if (run.replicas.empty()) {
+      *response.mutable_explanation() = ExplainDryRun(*job, run, loop_.Now());
+    } else {
+      *response.mutable_placement() = ToReplicas(job->definition.spec(), run.replicas);
+    }
+    done(std::move(response));
+  }));
+}
+
+void Submissions::TakeTurn(const Key& key) {
+  const PendingPtr pending = turns_.at(key).front();
+  const Callback<Accepted> done = [this, key, pending](Result<Accepted> accepted) {
+    const auto line = turns_.find(key);
+    line->second.pop_front();
+    if (line->second.empty()) {
+      turns_.erase(line);
+    } else {
+      TakeTurn(key);
+    }
+    pending->done(std::move(accepted));
+  };
+  store_.ReadSubmission(
+      key.first, key.second,
+      Then(done, [this, pending, done](const std::optional<internal::SubmissionRecord>& earlier) {
+        if (earlier) return done(Repeat(*earlier, pending->request));
+        Accept(pending, done);
+      }));
+}
+
+void Submissions::Accept(const PendingPtr& pending, const Callback<Accepted>& done) {
+  controller_.WhenNodesKnown(Then(done, [this, pending, done] {
+    Result<Accepted> accepted = Record(*pending);
+    if (!accepted) return done(std::move(accepted));
+    controller_.jobs().journal().WhenDurable(
+        [done, accepted = std::move(accepted)]() mutable { done(std::move(accepted)); });
+  }));
+}
+
+Result<Submissions::Accepted> Submissions::Record(const Pending& pending) {
+  Journal& journal = controller_.jobs().journal();
+  if (!journal.problem().empty()) {
+    return Fail(ErrorCode::kUnavailable, "the server takes no new jobs now: {}", journal.problem());
+  }
+  const v1::SubmitJobsRequest& request = pending.request;
+  std::vector<internal::JobDefinition> admitted;
+  for (const v1::JobSpec& spec : request.jobs()) {
+    const std::string field = pending.is_batch ? fmt::format("jobs[{}]", admitted.size()) : "";
+    BERTH_ASSIGN(JobRecord job, InField(field, admission_.Admit(spec, pending.caller,
+                                                                request.submitter(), loop_.Now())));
+    admitted.push_back(std::move(job.definition));
+  }
+
+  Accepted accepted;
+  for (internal::JobDefinition& definition : admitted) {
+    const JobRecord& job = controller_.Submit(std::move(definition));
+    if (accepted.count++ > 0) continue;
+    accepted.first_job = job.id;
+    accepted.job = ToFullJob(job, pending.caller);
+  }
+  if (!request.idempotency_key().empty()) {
+    SubmissionRow row{pending.caller.name, request.idempotency_key()};
+    row.record.set_fingerprint(Fingerprint(request));
+    row.record.set_first_job(accepted.first_job);
+    row.record.set_job_count(accepted.count);
+    journal.Changes().submissions.push_back(std::move(row));
+  }
+  return accepted;
+}
+
+}  // namespace berth::control

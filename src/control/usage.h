@@ -1,0 +1,37 @@
+#pragma once
+
+// Accounting: what replicas held, by day, queue and user.
+
+#include <vector>
+
+#include "control/job_record.h"
+
+namespace berth::control {
+
+// Adds what a replica of the job's latest attempt held, from that attempt's start until `end`.
+void Meter(const JobRecord& job, const v1::Replica& replica, Time end, std::vector<UsageRow>& rows);
+
+// A checked GetUsageRequest.
+class UsageQuery {
+ public:
+  static Result<UsageQuery> From(const v1::GetUsageRequest& request);
+
+  std::chrono::sys_days first_day() const { return first_day_; }
+  std::chrono::sys_days last_day() const { return last_day_; }
+  // Filters and groups `rows`.
+  v1::GetUsageResponse Report(const std::vector<UsageRow>& rows) const;
+
+ private:
+  std::string PeriodOf(std::chrono::sys_days day) const;
+
+  std::chrono::sys_days first_day_;
+  std::chrono::sys_days last_day_;
+  std::string queue_;
+  std::string user_;
+  bool by_queue_ = false;
+  bool by_user_ = false;
+  // "day", "week", "month", or empty.
+  std::string period_;
+};
+
+}  // namespace berth::control
