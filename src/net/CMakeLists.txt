@@ -1,8 +1,8 @@
 berth_library(net
-  SOURCES event_loop.cc
+  SOURCES event_loop.cc http_server.cc listener.cc tcp_address.cc tls_identity.cc
   PUBLIC berth_base
-  PRIVATE Boost::headers)
+  PRIVATE Boost::headers OpenSSL::SSL)
 
 berth_test(net
-  SOURCES event_loop_test.cc
+  SOURCES event_loop_test.cc http_server_test.cc tcp_address_test.cc
   LIBRARIES berth_net)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/loop.h"
+#include "base/result.h"
+
+namespace berth::api {
+
+using Message = google::protobuf::Message;
+
+// One use of a method, which a transport implements and owns. It drops the call when the client
+// leaves, so all others hold it weakly. Once the call has ended, nothing more reaches the client.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // Ends a call that has one reply.
+  void Answer(const Message& reply);
+
+  // Tells the client that its stream is accepted, unless it knows.
+  void Open();
+  // `sent` runs once the client can take more.
+  void Send(std::span<const Message* const> messages, Task sent);
+  void End();
+
+  // Ends a call of either kind, at any time.
+  void Fail(const Error& error);
+
+  // `work` lives as long as the call.
+  void Keep(Subscription work) { work_.push_back(std::move(work)); }
+
+ protected:
+  bool opened() const { return opened_; }
+
+ private:
+  virtual void WriteAnswer(const Message& reply) = 0;
+  virtual void WriteOpening() = 0;
+  virtual void WriteMessages(std::span<const Message* const> messages, Task sent) = 0;
+  virtual void WriteEnd() = 0;
+  virtual void WriteFailure(const Error& error) = 0;
+
+  bool opened_ = false;
+  bool ended_ = false;
+  std::vector<Subscription> work_;
+};
+
+using CallPtr = std::shared_ptr<Call>;
+
+// Fills `request` from protobuf's binary form. A field that this version does not know is refused.
+Result<> ParseBinaryRequest(std::string_view bytes, Message& request);
+
+}  // namespace berth::api

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/authenticator.h"
+#include "api/methods.h"
+
+namespace berth::api {
+
+// The way into the method table for every transport: who calls, whether they may, and then the
+// call.
+class Dispatcher {
+ public:
+  // Fills the method's request from the form in which it came.
+  using Decoder = std::function<Result<>(Message& request)>;
+
+  Dispatcher(std::vector<Method> methods, Authenticator& authenticator);
+
+  // The method at a path such as "/berth.v1.Berth/GetJob".
+  Result<const Method*> Find(std::string_view path) const;
+  const Method& Find(const google::protobuf::MethodDescriptor& descriptor) const;
+
+  // `decode` runs only for a caller who may use `method`, and only while `call` lives.
+  void Dispatch(const Method& method, const Credentials& credentials, Decoder decode,
+                const CallPtr& call);
+  // Fails `call` with `error`, unless its caller is unknown: strangers learn nothing but that.
+  void Refuse(const Error& error, const Credentials& credentials, const CallPtr& call);
+
+ private:
+  Result<> Run(const Method& method, const Credentials& credentials,
+               const control::Principal& caller, const Decoder& decode, const CallPtr& call);
+
+  std::map<std::string, Method, std::less<>> by_path_;
+  Authenticator& authenticator_;
+};
+
+}  // namespace berth::api

@@ -1,0 +1,252 @@
+#include "api/grpc_server.h"
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "net/http_server.h"
+
+namespace berth::api {
+namespace {
+
+// How long the last replies may take to leave.
+constexpr Duration kShutdownGrace = std::chrono::milliseconds(500);
+// Clients refuse a status whose metadata is above 8 KiB.
+constexpr size_t kLongestErrorText = 1000;
+
+grpc::StatusCode StatusCodeOf(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalid: return grpc::INVALID_ARGUMENT;
+    case ErrorCode::kRefused: return grpc::FAILED_PRECONDITION;
+    case ErrorCode::kNotFound: return grpc::NOT_FOUND;
+    case ErrorCode::kConflict: return grpc::ALREADY_EXISTS;
+    case ErrorCode::kUnauthenticated: return grpc::UNAUTHENTICATED;
+    case ErrorCode::kDenied: return grpc::PERMISSION_DENIED;
+    case ErrorCode::kUnavailable: return grpc::UNAVAILABLE;
+    case ErrorCode::kInternal: break;
+  }
+  return grpc::INTERNAL;
+}
+
+grpc::ByteBuffer Serialise(const Message& message) {
+  const grpc::Slice slice(message.SerializeAsString());
+  return {&slice, 1};
+}
+
+struct Incoming {
+  std::string path;
+  Credentials credentials;
+  std::string request;
+};
+
+// gRPC's side of a call, shared between its threads and the loop. It finishes by itself when it is
+// cancelled, so that shutting down does not need the loop.
+class Reactor final : public grpc::ServerGenericBidiReactor {
+ public:
+  // All three are called on gRPC's threads.
+  struct Events {
+    std::function<void(const std::shared_ptr<Reactor>&, Incoming)> received;
+    std::function<void(Task sent)> drained;
+    std::function<void(const std::shared_ptr<Reactor>&)> done;
+  };
+
+  static Reactor* Begin(const grpc::GenericCallbackServerContext& context, const Events& events) {
+    const auto reactor = std::make_shared<Reactor>(context, events);
+    reactor->self_ = reactor;
+    reactor->StartRead(&reactor->request_);
+    return reactor.get();
+  }
+
+  Reactor(const grpc::GenericCallbackServerContext& context, const Events& events)
+      : context_(context), events_(events) {}
+
+  void SendHeaders() {
+    const std::scoped_lock lock(mutex_);
+    if (!finished_) StartSendInitialMetadata();
+  }
+
+  // Only while nothing is being written.
+  void Write(std::span<const Message* const> messages, Task sent) {
+    const std::scoped_lock lock(mutex_);
+    if (finished_) return;
+    for (const Message* message : messages) outbox_.push_back(Serialise(*message));
+    sent_ = std::move(sent);
+    StartWrite(&outbox_.front());
+  }
+
+  // The status follows what is being written.
+  void Close(grpc::Status status) {
+    const std::scoped_lock lock(mutex_);
+    if (outbox_.empty()) return FinishOnce(std::move(status));
+    closing_ = std::move(status);
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (!ok) return Close({grpc::INVALID_ARGUMENT, "the call has no request"});
+    Incoming incoming{.path = context_.method()};
+    const auto& metadata = context_.client_metadata();
+    if (const auto found = metadata.find("authorization"); found != metadata.end()) {
+      incoming.credentials.authorization.assign(found->second.data(), found->second.size());
+    }
+    grpc::Slice bytes;
+    if (!request_.DumpToSingleSlice(&bytes).ok()) {
+      return Close({grpc::INVALID_ARGUMENT, "the request cannot be read"});
+    }
+    incoming.request.assign(bytes.begin(), bytes.end());
+    request_.Clear();
+    events_.received(self_, std::move(incoming));
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::scoped_lock lock(mutex_);
+    outbox_.pop_front();
+    if (!ok || finished_) return FinishOnce(grpc::Status::CANCELLED);
+    if (!outbox_.empty()) return StartWrite(&outbox_.front());
+    if (closing_) return FinishOnce(*closing_);
+    if (sent_) events_.drained(std::exchange(sent_, nullptr));
+  }
+
+  // A write that is under way now fails, and finishes the call.
+  void OnCancel() override { Close(grpc::Status::CANCELLED); }
+
+  void OnDone() override { events_.done(std::exchange(self_, nullptr)); }
+
+  void FinishOnce(grpc::Status status) {
+    if (!std::exchange(finished_, true)) Finish(std::move(status));
+  }
+
+  const grpc::GenericCallbackServerContext& context_;
+  const Events& events_;
+  std::shared_ptr<Reactor> self_;
+  grpc::ByteBuffer request_;
+
+  std::mutex mutex_;
+  // The first is being written.
+  std::deque<grpc::ByteBuffer> outbox_;
+  Task sent_;
+  std::optional<grpc::Status> closing_;
+  bool finished_ = false;
+};
+
+class GrpcCall final : public Call {
+ public:
+  GrpcCall(std::shared_ptr<Reactor> reactor, bool method_exists)
+      : reactor_(std::move(reactor)), method_exists_(method_exists) {}
+
+ private:
+  void WriteAnswer(const Message& reply) override {
+    reactor_->Write(std::array{&reply}, nullptr);
+    WriteEnd();
+  }
+
+  void WriteOpening() override { reactor_->SendHeaders(); }
+
+  void WriteMessages(std::span<const Message* const> messages, Task sent) override {
+    reactor_->Write(messages, std::move(sent));
+  }
+
+  void WriteEnd() override { reactor_->Close(grpc::Status::OK); }
+
+  void WriteFailure(const Error& error) override {
+    const bool unimplemented = !method_exists_ && error.code == ErrorCode::kNotFound;
+    const std::string text =
+        error.field.empty() ? error.message : fmt::format("{}: {}", error.field, error.message);
+    reactor_->Close({unimplemented ? grpc::UNIMPLEMENTED : StatusCodeOf(error.code),
+                     text.substr(0, kLongestErrorText)});
+  }
+
+  std::shared_ptr<Reactor> reactor_;
+  bool method_exists_;
+};
+
+class GenericServer final : public GrpcServer, private grpc::CallbackGenericService {
+ public:
+  GenericServer(Loop& loop, Dispatcher& dispatcher) : dispatcher_(dispatcher) {
+    events_.received = [this, &loop](const std::shared_ptr<Reactor>& reactor, Incoming incoming) {
+      loop.Post([this, reactor, incoming = std::move(incoming)]() mutable {
+        Serve(reactor, std::move(incoming));
+      });
+    };
+    events_.drained = [&loop](Task sent) { loop.Post(std::move(sent)); };
+    events_.done = [this, &loop](const std::shared_ptr<Reactor>& reactor) {
+      loop.Post([this, reactor] { calls_.erase(reactor.get()); });
+    };
+  }
+
+  ~GenericServer() override {
+    for (const auto& [reactor, call] : calls_) {
+      call->Fail({ErrorCode::kUnavailable, "the server is stopping"});
+    }
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  Result<> Listen(const net::TcpAddress& address, const std::optional<net::TlsIdentity>& tls) {
+    auto credentials = grpc::InsecureServerCredentials();
+    if (tls) {
+      grpc::SslServerCredentialsOptions options;
+      options.pem_key_cert_pairs.push_back({tls->key_pem, tls->certificate_chain_pem});
+      credentials = grpc::SslServerCredentials(options);
+    }
+    int port = 0;
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(address.ToString(), credentials, &port);
+    // By default a second server would silently get some of this one's clients.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetMaxReceiveMessageSize(static_cast<int>(net::HttpLimits().body_bytes));
+    builder.RegisterCallbackGenericService(this);
+    server_ = builder.BuildAndStart();
+    if (!server_ || port == 0) {
+      return Fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}", address.ToString());
+    }
+    address_ = address.WithPort(port);
+    return {};
+  }
+
+  const net::TcpAddress& address() const override { return address_; }
+
+ private:
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext* context) override {
+    return Reactor::Begin(*context, events_);
+  }
+
+  void Serve(const std::shared_ptr<Reactor>& reactor, Incoming incoming) {
+    const Result<const Method*> method = dispatcher_.Find(incoming.path);
+    const CallPtr call = std::make_shared<GrpcCall>(reactor, method.has_value());
+    calls_.emplace(reactor.get(), call);
+    if (!method) return dispatcher_.Refuse(method.error(), incoming.credentials, call);
+    dispatcher_.Dispatch(
+        **method, incoming.credentials,
+        [bytes = std::move(incoming.request)](Message& into) {
+          return ParseBinaryRequest(bytes, into);
+        },
+        call);
+  }
+
+  Dispatcher& dispatcher_;
+  Reactor::Events events_;
+  std::unordered_map<Reactor*, CallPtr> calls_;
+  net::TcpAddress address_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<GrpcServer>> GrpcServer::Start(Loop& loop, Dispatcher& dispatcher,
+                                                      const net::TcpAddress& address,
+                                                      const std::optional<net::TlsIdentity>& tls) {
+  // gRPC does not tell its caller why it cannot listen, and a trial does.
+  BERTH_TRY(net::ListenOnTcp(address));
+  auto server = std::make_unique<GenericServer>(loop, dispatcher);
+  BERTH_TRY(server->Listen(address, tls));
+  return server;
+}
+
+}  // namespace berth::api

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "api/dispatcher.h"
+#include "net/tcp_address.h"
+#include "net/tls_identity.h"
+
+namespace berth::api {
+
+// Serves the method table over gRPC. The library has threads of its own; calls run on the loop,
+// which must have stopped before this is destroyed.
+class GrpcServer {
+ public:
+  static Result<std::unique_ptr<GrpcServer>> Start(Loop& loop, Dispatcher& dispatcher,
+                                                   const net::TcpAddress& address,
+                                                   const std::optional<net::TlsIdentity>& tls);
+  // Fails the calls that are still open.
+  virtual ~GrpcServer() = default;
+
+  // With the port that it really got.
+  virtual const net::TcpAddress& address() const = 0;
+};
+
+}  // namespace berth::api

@@ -1,0 +1,88 @@
+#include "api/http_api.h"
+
+#include <utility>
+
+#include "api/http_calls.h"
+#include "api/routes.h"
+#include "base/text.h"
+
+namespace berth::api {
+namespace {
+
+Credentials CredentialsOf(const net::ServerRequest& request) {
+  return {request.peer_uid, std::string(request.Header("authorization"))};
+}
+
+bool IsBinary(const net::ServerRequest& request) {
+  return request.verb == "POST" && request.target.starts_with("/berth.") &&
+         request.Header("content-type").starts_with(kProtobufType);
+}
+
+// Only the first choice counts: many libraries list text/plain after JSON by default.
+bool WantsRawLogs(const net::ServerRequest& request, const Method& method) {
+  return method.descriptor->output_type() == v1::LogChunk::descriptor() &&
+         request.Header("accept").starts_with("text/plain");
+}
+
+void AnswerProbe(const std::string& problem, net::ServerReply& reply) {
+  if (problem.empty()) return reply.Send({.content_type = kTextType}, "ok\n");
+  MakeHttpCall(ReplyForm::kJson, reply)->Fail({ErrorCode::kUnavailable, problem});
+}
+
+}  // namespace
+
+Subscription HttpApi::Handle(net::ServerRequest request, net::ServerReply& reply) {
+  if (IsBinary(request)) return HandleBinary(std::move(request), reply);
+  const std::string_view path = PathOfTarget(request.target);
+  if (path != "/healthz" && path != "/readyz") return HandleRest(std::move(request), reply);
+  AnswerProbe(path == "/readyz" ? host_.Describe().problem() : "", reply);
+  return nullptr;
+}
+
+void HttpApi::Refuse(const net::ServerRequest& request, int status, const std::string& why,
+                     net::ServerReply& reply) {
+  MakeHttpCall(IsBinary(request) ? ReplyForm::kBinary : ReplyForm::kJson, reply,
+               FailureHead{ErrorCode::kInvalid, status})
+      ->Fail({ErrorCode::kInvalid, why});
+}
+
+CallPtr HttpApi::HandleBinary(net::ServerRequest request, net::ServerReply& reply) {
+  CallPtr call = MakeHttpCall(ReplyForm::kBinary, reply);
+  const Result<const Method*> method = dispatcher_.Find(request.target);
+  if (!method) {
+    dispatcher_.Refuse(method.error(), CredentialsOf(request), call);
+    return call;
+  }
+  dispatcher_.Dispatch(
+      **method, CredentialsOf(request),
+      [body = std::move(request.body)](Message& into) { return ParseBinaryRequest(body, into); },
+      call);
+  return call;
+}
+
+CallPtr HttpApi::HandleRest(net::ServerRequest request, net::ServerReply& reply) {
+  const Credentials credentials = CredentialsOf(request);
+  const RouteMatch match = MatchRoute(request.verb, request.target);
+  if (match.method == nullptr) {
+    CallPtr call = MakeHttpCall(
+        ReplyForm::kJson, reply,
+        FailureHead{ErrorCode::kInvalid, 405, {{"Allow", Join(match.allowed_verbs, ", ")}}});
+    const ErrorCode code = match.allowed_verbs.empty() ? ErrorCode::kNotFound : ErrorCode::kInvalid;
+    dispatcher_.Refuse({code, match.hint}, credentials, call);
+    return call;
+  }
+  const Method& method = dispatcher_.Find(*match.method);
+  CallPtr call =
+      MakeHttpCall(WantsRawLogs(request, method) ? ReplyForm::kRawLogs : ReplyForm::kJson, reply);
+  dispatcher_.Dispatch(
+      method, credentials,
+      [&method, request = std::move(request)](Message& into) {
+        return DecodeRestRequest(*method.descriptor,
+                                 {request.target, request.body, request.Header("idempotency-key")},
+                                 into);
+      },
+      call);
+  return call;
+}
+
+}  // namespace berth::api

@@ -1,0 +1,107 @@
+#include "api/http_calls.h"
+
+#include <utility>
+
+#include "berth/v1/job.pb.h"
+#include "schema/error_codes.h"
+#include "schema/json.h"
+
+namespace berth::api {
+namespace {
+
+enum class FrameKind : char { kMessage = 0, kError = 1, kEnd = 2 };
+
+std::string Frame(FrameKind kind, std::string_view bytes) {
+  std::string frame(1, std::to_underlying(kind));
+  for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(bytes.size() >> shift);
+  frame += bytes;
+  return frame;
+}
+
+int StatusOf(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalid: return 400;
+    case ErrorCode::kUnauthenticated: return 401;
+    case ErrorCode::kDenied: return 403;
+    case ErrorCode::kNotFound: return 404;
+    case ErrorCode::kConflict: return 409;
+    case ErrorCode::kRefused: return 422;
+    case ErrorCode::kUnavailable: return 503;
+    case ErrorCode::kInternal: break;
+  }
+  return 500;
+}
+
+class HttpCall final : public Call {
+ public:
+  HttpCall(ReplyForm form, net::ServerReply& reply, std::optional<FailureHead> failure_head)
+      : form_(form), reply_(reply), failure_head_(std::move(failure_head)) {}
+
+ private:
+  void WriteAnswer(const Message& reply) override { SendWhole({}, reply); }
+
+  void WriteOpening() override {
+    // A browser must not take a job's output for a page, nor a proxy hold a stream back.
+    reply_.Begin({.content_type = form_ == ReplyForm::kBinary    ? kProtobufType
+                                  : form_ == ReplyForm::kRawLogs ? kTextType
+                                                                 : "application/x-ndjson",
+                  .headers = {{"X-Content-Type-Options", "nosniff"}, {"X-Accel-Buffering", "no"}}});
+  }
+
+  void WriteMessages(std::span<const Message* const> messages, Task sent) override {
+    std::string piece;
+    for (const Message* message : messages) {
+      switch (form_) {
+        case ReplyForm::kJson: piece += schema::ToJson(*message) + '\n'; break;
+        case ReplyForm::kRawLogs: piece += static_cast<const v1::LogChunk*>(message)->data(); break;
+        case ReplyForm::kBinary: piece += Frame(FrameKind::kMessage, message->SerializeAsString());
+      }
+    }
+    reply_.Write(piece, std::move(sent));
+  }
+
+  void WriteEnd() override {
+    if (form_ == ReplyForm::kBinary) reply_.Write(Frame(FrameKind::kEnd, ""), nullptr);
+    reply_.End();
+  }
+
+  void WriteFailure(const Error& error) override {
+    const v1::Error message = schema::ToMessage(error);
+    if (!opened()) return SendWhole(HeadFor(error.code), message);
+    if (form_ == ReplyForm::kRawLogs) return reply_.Abort();
+    reply_.Write(form_ == ReplyForm::kBinary
+                     ? Frame(FrameKind::kError, message.SerializeAsString())
+                     : fmt::format("{{\"error\":{}}}\n", schema::ToJson(message)),
+                 nullptr);
+    reply_.End();
+  }
+
+  net::ReplyHead HeadFor(ErrorCode code) const {
+    if (failure_head_ && failure_head_->code == code) {
+      return {.status = failure_head_->status, .headers = failure_head_->headers};
+    }
+    net::ReplyHead head{.status = StatusOf(code)};
+    if (code == ErrorCode::kUnauthenticated)
+      head.headers.emplace_back("WWW-Authenticate", "Bearer");
+    return head;
+  }
+
+  void SendWhole(net::ReplyHead head, const Message& message) {
+    const bool binary = form_ == ReplyForm::kBinary;
+    head.content_type = binary ? kProtobufType : "application/json";
+    reply_.Send(head, binary ? message.SerializeAsString() : schema::ToJson(message) + '\n');
+  }
+
+  ReplyForm form_;
+  net::ServerReply& reply_;
+  std::optional<FailureHead> failure_head_;
+};
+
+}  // namespace
+
+CallPtr MakeHttpCall(ReplyForm form, net::ServerReply& reply,
+                     std::optional<FailureHead> failure_head) {
+  return std::make_shared<HttpCall>(form, reply, std::move(failure_head));
+}
+
+}  // namespace berth::api

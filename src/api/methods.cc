@@ -1,0 +1,158 @@
+#include "api/methods.h"
+
+#include <utility>
+
+#include "api/roles.h"
+#include "base/check.h"
+#include "base/log.h"
+
+namespace berth::api {
+namespace {
+
+using control::Principal;
+using control::Role;
+using control::Service;
+using control::StreamPtr;
+
+// How long a stream that waits for news may take to fail before it is reported as accepted.
+constexpr Duration kOpeningDelay = std::chrono::milliseconds(250);
+
+const google::protobuf::ServiceDescriptor& Schema() {
+  return *v1::Error::descriptor()->file()->FindServiceByName("Berth");
+}
+
+template <typename Request, typename Response, typename Run>
+Method Entry(const char* name, Role role, bool lasts, Run run) {
+  const auto* descriptor = Schema().FindMethodByName(name);
+  BERTH_CHECK(descriptor != nullptr && descriptor->input_type() == Request::descriptor() &&
+              descriptor->output_type() == Response::descriptor());
+  return {descriptor, role, lasts,
+          [run](const Principal& caller, const Message& request, const CallPtr& call) {
+            run(caller, static_cast<const Request&>(request), call);
+          }};
+}
+
+// A callback that passes a failure on to `call` and a value to `use`, if the client is still there.
+template <typename Value, typename Use>
+Callback<Value> WhileOpen(const CallPtr& call, Use use) {
+  return [weak = std::weak_ptr(call), use](const Result<Value>& result) {
+    const CallPtr open = weak.lock();
+    if (!open) return;
+    if (!result) return open->Fail(result.error());
+    use(open, *result);
+  };
+}
+
+template <typename Target, typename Request, typename Response>
+Method Unary(const char* name, Role role, Target& target,
+             void (Target::*handler)(const Principal&, const Request&, Callback<Response>)) {
+  return Entry<Request, Response>(
+      name, role, false,
+      [&target, handler](const Principal& caller, const Request& request, const CallPtr& call) {
+        (target.*handler)(caller, request, WhileOpen<Response>(call, std::mem_fn(&Call::Answer)));
+      });
+}
+
+// `call` keeps `stream` alive.
+template <typename Item>
+void Pump(control::Stream<Item>& stream, const CallPtr& call) {
+  stream.Next(WhileOpen<std::vector<Item>>(
+      call, [&stream](const CallPtr& open, const std::vector<Item>& items) {
+        if (items.empty()) return open->End();
+        std::vector<const Message*> messages;
+        messages.reserve(items.size());
+        for (const Item& item : items) messages.push_back(&item);
+        open->Send(messages, [&stream, weak = std::weak_ptr(open)] {
+          if (const CallPtr still_open = weak.lock()) Pump(stream, still_open);
+        });
+      }));
+}
+
+bool WaitsForNews(const v1::ReadLogsRequest& request) { return request.follow(); }
+bool WaitsForNews(const v1::WatchEventsRequest&) { return true; }
+
+template <typename Request, typename Item>
+Method Streamed(const char* name, Role role, Loop& loop, Service& service,
+                StreamPtr<Item> (Service::*open)(const Principal&, const Request&)) {
+  return Entry<Request, Item>(
+      name, role, true,
+      [&loop, &service, open](const Principal& caller, const Request& request,
+                              const CallPtr& call) {
+        const StreamPtr<Item> stream = (service.*open)(caller, request);
+        call->Keep(stream);
+        if (WaitsForNews(request)) {
+          call->Keep(loop.After(kOpeningDelay, [waiting = call.get()] { waiting->Open(); }));
+        }
+        Pump(*stream, call);
+      });
+}
+
+Method WaitJob(Role role, Service& service) {
+  return Entry<v1::WaitJobRequest, v1::Job>(
+      "WaitJob", role, true,
+      [&service](const Principal& caller, const v1::WaitJobRequest& request, const CallPtr& call) {
+        const StreamPtr<v1::Job> stream = service.WaitJob(caller, request);
+        call->Keep(stream);
+        stream->Next(WhileOpen<std::vector<v1::Job>>(
+            call, [](const CallPtr& open, const std::vector<v1::Job>& jobs) {
+              open->Answer(jobs.at(0));
+            }));
+      });
+}
+
+v1::Server Describe(const Host& host, const Principal& caller) {
+  v1::Server server = host.Describe();
+  server.set_user(caller.name);
+  server.set_role(RoleName(caller.role));
+  return server;
+}
+
+Method GetServer(Role role, Host& host) {
+  return Entry<v1::GetServerRequest, v1::Server>(
+      "GetServer", role, false, [&host](const Principal& caller, const auto&, const CallPtr& call) {
+        call->Answer(Describe(host, caller));
+      });
+}
+
+Method StopServer(Role role, Host& host) {
+  return Entry<v1::StopServerRequest, v1::Server>(
+      "StopServer", role, false,
+      [&host](const Principal& caller, const auto&, const CallPtr& call) {
+        LogInfo("{} asked the server to stop", caller.name);
+        call->Answer(Describe(host, caller));
+        host.Stop();
+      });
+}
+
+}  // namespace
+
+std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Host& host) {
+  std::vector<Method> methods = {
+      Unary("ListJobs", Role::kViewer, service, &Service::ListJobs),
+      Unary("GetJob", Role::kViewer, service, &Service::GetJob),
+      Unary("ExplainJob", Role::kViewer, service, &Service::ExplainJob),
+      WaitJob(Role::kViewer, service),
+      Streamed("WatchEvents", Role::kViewer, loop, service, &Service::WatchEvents),
+      Unary("ListNodes", Role::kViewer, service, &Service::ListNodes),
+      Unary("ListQueues", Role::kViewer, service, &Service::ListQueues),
+      Unary("GetUsage", Role::kViewer, service, &Service::GetUsage),
+      GetServer(Role::kViewer, host),
+
+      Unary("SubmitJob", Role::kUser, service, &Service::SubmitJob),
+      Unary("SubmitJobs", Role::kUser, service, &Service::SubmitJobs),
+      Unary("CancelJob", Role::kUser, service, &Service::CancelJob),
+      Unary("HoldJob", Role::kUser, service, &Service::HoldJob),
+      Unary("ReleaseJob", Role::kUser, service, &Service::ReleaseJob),
+      Unary("UpdateJob", Role::kUser, service, &Service::UpdateJob),
+      Streamed("ReadLogs", Role::kUser, loop, service, &Service::ReadLogs),
+
+      Unary("CreateToken", Role::kOperator, tokens, &Tokens::Create),
+      Unary("ListTokens", Role::kOperator, tokens, &Tokens::List),
+      Unary("RevokeToken", Role::kOperator, tokens, &Tokens::Revoke),
+      StopServer(Role::kOperator, host),
+  };
+  BERTH_CHECK(std::ssize(methods) == Schema().method_count());
+  return methods;
+}
+
+}  // namespace berth::api

@@ -1,0 +1,40 @@
+#pragma once
+
+// The one table of methods behind every transport.
+
+#include <google/protobuf/descriptor.h>
+
+#include <functional>
+#include <vector>
+
+#include "api/call.h"
+#include "api/tokens.h"
+#include "control/service.h"
+
+namespace berth::api {
+
+struct Method {
+  const google::protobuf::MethodDescriptor* descriptor = nullptr;
+  control::Role least_role = control::Role::kOperator;
+  // Whether a call may stay open for as long as its client likes.
+  bool lasts = false;
+  // `request` has the method's input type.
+  std::function<void(const control::Principal& caller, const Message& request, const CallPtr& call)>
+      run;
+};
+
+// The program that the API runs in.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // All but the caller's user and role.
+  virtual v1::Server Describe() const = 0;
+  // Begins to stop. Replies that are ready by the next commit are still sent.
+  virtual void Stop() = 0;
+};
+
+// Has an entry for every method of api.proto.
+std::vector<Method> MakeMethods(Loop& loop, control::Service& service, Tokens& tokens, Host& host);
+
+}  // namespace berth::api

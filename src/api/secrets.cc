@@ -1,0 +1,27 @@
+#include "api/secrets.h"
+
+#include <openssl/sha.h>
+#include <unistd.h>
+
+#include "base/check.h"
+
+namespace berth::api {
+
+std::string RandomText(size_t length) {
+  // Without the letters that are mistaken for digits.
+  constexpr std::string_view kAlphabet = "0123456789abcdefghjkmnpqrstvwxyz";
+  std::string text(length, '\0');
+  BERTH_CHECK(getentropy(text.data(), text.size()) == 0);
+  for (char& letter : text)
+    letter = kAlphabet[static_cast<unsigned char>(letter) % kAlphabet.size()];
+  return text;
+}
+
+std::string Sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+}  // namespace berth::api

@@ -1,0 +1,188 @@
+#include "daemon/server.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <utility>
+
+#include "api/grpc_server.h"
+#include "api/http_api.h"
+#include "api/secrets.h"
+#include "backends/kubernetes/kubernetes_backend.h"
+#include "backends/local/local_backend.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "daemon/config_watcher.h"
+#include "daemon/state_claim.h"
+#include "schema/timestamps.h"
+#include "store/sqlite_store.h"
+
+namespace berth::daemon {
+namespace {
+
+constexpr const char* kBackendSetting = "backend";
+constexpr const char* kInstallIdSetting = "install_id";
+constexpr size_t kInstallIdLength = 8;
+// How long stopping waits for a store that refuses writes.
+constexpr Duration kLastCommitTimeout = std::chrono::seconds(10);
+
+void RaiseOpenFileLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+class Server final : public api::Host {
+ public:
+  Server(const ServerOptions& options, const StateFolder& folder)
+      : options_(options),
+        folder_(folder),
+        config_(loop_, options.config.empty() ? folder.config() : options.config,
+                !options.config.empty()),
+        signals_(loop_.OnSignals({SIGTERM, SIGINT}, [this] { Stop(); })) {}
+
+  Result<> Run() {
+    BERTH_ASSIGN(const v1::Config config, config_.Read());
+    BERTH_ASSIGN(lock_, ClaimStateFolder(folder_, shared()));
+    BERTH_ASSIGN(store_, store::OpenSqliteStore(loop_, folder_.database()));
+    BERTH_ASSIGN(const control::StoredState stored, store_->Load());
+    BERTH_TRY(OpenService(stored, config));
+    BERTH_TRY(OpenApi(stored));
+    BERTH_TRY(Listen());
+    config_.Watch([this](const v1::Config& changed) { return service_->Configure(changed); });
+    loop_.Run();
+    return outcome_;
+  }
+
+  v1::Server Describe() const override {
+    v1::Server server;
+    server.set_version(std::string(kVersion));
+    server.set_backend(options_.backend);
+    server.set_pid(getpid());
+    *server.mutable_start_time() = schema::ToTimestamp(start_time_);
+    server.set_problem(EscapeRawBytes(service_->Problem()));
+    server.set_config_problem(EscapeRawBytes(config_.problem()));
+    if (address_) server.set_listen(address_->ToString());
+    if (grpc_) server.set_grpc_listen(grpc_->address().ToString());
+    return server;
+  }
+
+  void Stop() override {
+    if (last_commit_deadline_) return;
+    LogInfo("stopping; running jobs go on");
+    unlink(folder_.socket().c_str());
+    http_->StopAccepting();
+    service_->journal().WhenDurable([this] { loop_.Stop(); });
+    last_commit_deadline_ = loop_.After(kLastCommitTimeout, [this] {
+      outcome_ = Fail(ErrorCode::kUnavailable,
+                      "stopped without storing the last changes, none of which was acknowledged");
+      loop_.Stop();
+    });
+  }
+
+ private:
+  bool shared() const { return options_.service.tenancy == control::Tenancy::kShared; }
+
+  Result<> OpenService(const control::StoredState& stored, const v1::Config& config) {
+    const auto setting = [&stored](const char* name) {
+      const auto found = stored.settings.find(name);
+      return found == stored.settings.end() ? "" : found->second;
+    };
+    BERTH_TRY(CheckBackendChange(*store_, setting(kBackendSetting), options_.backend));
+    std::string install_id = setting(kInstallIdSetting);
+    if (install_id.empty()) install_id = api::RandomText(kInstallIdLength);
+    BERTH_ASSIGN(backend_, OpenBackend(install_id));
+    BERTH_ASSIGN(service_, control::Service::Open(loop_, *store_, *backend_, stored, config,
+                                                  options_.service));
+    // These go into the first commit, so they are durable before any job starts.
+    if (setting(kBackendSetting) != options_.backend) {
+      control::Batch& changes = service_->journal().Changes();
+      changes.settings[kBackendSetting] = options_.backend;
+      changes.settings[kInstallIdSetting] = install_id;
+    }
+    return {};
+  }
+
+  Result<std::unique_ptr<control::Backend>> OpenBackend(const std::string& install_id) {
+    if (options_.backend == kKubernetesBackend) {
+#ifdef BERTH_KUBERNETES
+      return backends::OpenKubernetesBackend(
+          loop_, {options_.kubeconfig, options_.kube_context, install_id});
+#else
+      return Invalid("this build has no Kubernetes backend for install {}", install_id);
+#endif
+    }
+    BERTH_ASSIGN(const std::string shim, SiblingProgram("berth-shim"));
+    return backends::OpenLocalBackend(loop_, {folder_.replicas(), shim});
+  }
+
+  Result<> OpenApi(const control::StoredState& stored) {
+    tokens_.emplace(loop_, service_->journal());
+    authenticator_.emplace(loop_, *tokens_,
+                           api::SocketAccess{options_.service.server_uid, shared()});
+    dispatcher_.emplace(api::MakeMethods(loop_, *service_, *tokens_, *this), *authenticator_);
+    http_api_.emplace(*dispatcher_, *this);
+    http_.emplace(loop_, *http_api_);
+    return tokens_->Restore(stored.settings);
+  }
+
+  // The socket comes last: a client that finds it takes the server to be up.
+  Result<> Listen() {
+    std::vector<std::string> places = {folder_.socket()};
+    if (options_.listen) {
+      BERTH_ASSIGN(Fd listener, net::ListenOnTcp(*options_.listen));
+      BERTH_ASSIGN(address_, net::TcpAddress::Of(listener.get()));
+      http_->Serve(std::move(listener), options_.tls);
+      places.push_back(fmt::format("http{}://{}", options_.tls ? "s" : "", address_->ToString()));
+    }
+    if (options_.grpc_listen) {
+      BERTH_ASSIGN(
+          grpc_, api::GrpcServer::Start(loop_, *dispatcher_, *options_.grpc_listen, options_.tls));
+      places.push_back(fmt::format("{} (gRPC)", grpc_->address().ToString()));
+    }
+    BERTH_ASSIGN(Fd socket, net::ListenOnUnixSocket(folder_.socket(), shared() ? 0666 : 0600));
+    http_->Serve(std::move(socket));
+    LogInfo("Berth {}, with the {} backend, listens on {}", kVersion, options_.backend,
+            Enumerate(places));
+    return {};
+  }
+
+  const ServerOptions& options_;
+  const StateFolder& folder_;
+  const Time start_time_ = WallClock();
+  // Released last, so that the next server finds nothing of this one at work.
+  Fd lock_;
+  net::EventLoop loop_;
+  ConfigWatcher config_;
+  Subscription signals_;
+
+  std::unique_ptr<control::Backend> backend_;
+  std::unique_ptr<control::Service> service_;
+  // Closed before the service, whose batch it may still be writing.
+  std::unique_ptr<control::Store> store_;
+
+  std::optional<api::Tokens> tokens_;
+  std::optional<api::Authenticator> authenticator_;
+  std::optional<api::Dispatcher> dispatcher_;
+  std::optional<api::HttpApi> http_api_;
+  std::optional<net::HttpServer> http_;
+  std::optional<net::TcpAddress> address_;
+  std::unique_ptr<api::GrpcServer> grpc_;
+
+  Subscription last_commit_deadline_;
+  Result<> outcome_;
+};
+
+}  // namespace
+
+Result<> RunServer(const ServerOptions& options) {
+  RaiseOpenFileLimit();
+  std::signal(SIGPIPE, SIG_IGN);
+  BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(options.state));
+  return Server(options, folder).Run();
+}
+
+}  // namespace berth::daemon

@@ -1,0 +1,80 @@
+#include "daemon/server_options.h"
+
+namespace berth::daemon {
+namespace {
+
+Result<std::optional<net::TcpAddress>> ResolveAddress(std::string_view flag,
+                                                      const std::string& text,
+                                                      const ServerFlags& flags) {
+  if (text.empty()) return std::nullopt;
+  const Result<net::TcpAddress> address = net::TcpAddress::Parse(text);
+  if (!address) return Invalid("{}: {}", flag, address.error().message);
+  if (!address->IsLoopback() && flags.tls_cert.empty() && !flags.insecure) {
+    return Invalid(
+        "{} {} would carry tokens over the network in plain text: give --tls-cert and "
+        "--tls-key, or --insecure if something else protects it",
+        flag, text);
+  }
+  return *address;
+}
+
+Result<std::optional<net::TlsIdentity>> ResolveTls(const ServerFlags& flags) {
+  if (flags.tls_cert.empty() && flags.tls_key.empty()) return std::nullopt;
+  if (flags.tls_cert.empty() || flags.tls_key.empty()) {
+    return Invalid("--tls-cert and --tls-key go together: give both");
+  }
+  if (flags.insecure)
+    return Invalid("--insecure is for serving without TLS: drop it or --tls-cert");
+  if (flags.listen.empty() && flags.grpc_listen.empty()) {
+    return Invalid("--tls-cert has nothing to protect: add --listen or --grpc-listen");
+  }
+  return net::TlsIdentity::Load(flags.tls_cert, flags.tls_key);
+}
+
+Result<std::string> ResolveBackend(const ServerFlags& flags) {
+  const std::string_view usual = flags.kubeconfig.empty() ? kLocalBackend : kKubernetesBackend;
+  const std::string backend = flags.backend.empty() ? std::string(usual) : flags.backend;
+  if (backend == kKubernetesBackend) return backend;
+  if (backend != kLocalBackend) {
+    return Invalid("there is no backend \"{}\": use local or kubernetes", backend);
+  }
+  if (!flags.kubeconfig.empty() || !flags.kube_context.empty()) {
+    return Invalid(
+        "--kubeconfig and --kube-context mean nothing to the local backend: give "
+        "--backend kubernetes");
+  }
+  return backend;
+}
+
+Result<control::Tenancy> ResolveTenancy(const ServerFlags& flags, bool may_become_others) {
+  if (flags.shared && flags.single_user) {
+    return Invalid(
+        "--shared runs each job as its owner, and --single-user runs all as the server's "
+        "user: give one of them");
+  }
+  if (flags.shared && !may_become_others) {
+    return Invalid(
+        "--shared runs each job as its owner, which needs root: start the server as root");
+  }
+  if (flags.shared) return control::Tenancy::kShared;
+  return flags.single_user ? control::Tenancy::kSingleUser : control::Tenancy::kPrivate;
+}
+
+}  // namespace
+
+Result<ServerOptions> ResolveFlags(const ServerFlags& flags, uint32_t own_uid) {
+  ServerOptions options{.state = flags.state,
+                        .config = flags.config,
+                        .kubeconfig = flags.kubeconfig,
+                        .kube_context = flags.kube_context,
+                        .service = {.server_uid = own_uid}};
+  BERTH_ASSIGN(options.tls, ResolveTls(flags));
+  BERTH_ASSIGN(options.listen, ResolveAddress("--listen", flags.listen, flags));
+  BERTH_ASSIGN(options.grpc_listen, ResolveAddress("--grpc-listen", flags.grpc_listen, flags));
+  BERTH_ASSIGN(options.backend, ResolveBackend(flags));
+  BERTH_ASSIGN(options.service.tenancy,
+               ResolveTenancy(flags, own_uid == 0 || options.backend != kLocalBackend));
+  return options;
+}
+
+}  // namespace berth::daemon

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+#include "control/service.h"
+#include "net/tcp_address.h"
+#include "net/tls_identity.h"
+
+namespace berth::daemon {
+
+inline constexpr std::string_view kLocalBackend = "local";
+inline constexpr std::string_view kKubernetesBackend = "kubernetes";
+
+// The flags of `berth server`, as they were given.
+struct ServerFlags {
+  std::string state;
+  std::string config;
+  std::string listen;
+  std::string grpc_listen;
+  std::string tls_cert;
+  std::string tls_key;
+  bool insecure = false;
+  std::string backend;
+  std::string kubeconfig;
+  std::string kube_context;
+  bool single_user = false;
+  bool shared = false;
+};
+
+// What the flags come to.
+struct ServerOptions {
+  std::string state;
+  // Empty: the one in the state folder, while there is one.
+  std::string config;
+  std::optional<net::TcpAddress> listen;
+  std::optional<net::TcpAddress> grpc_listen;
+  std::optional<net::TlsIdentity> tls;
+  std::string backend;
+  std::string kubeconfig;
+  std::string kube_context;
+  control::ServiceOptions service;
+};
+
+// Refuses flags that contradict each other, do nothing, or would expose tokens.
+Result<ServerOptions> ResolveFlags(const ServerFlags& flags, uint32_t own_uid);
+
+}  // namespace berth::daemon

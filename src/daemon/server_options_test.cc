@@ -1,0 +1,47 @@
+#include "daemon/server_options.h"
+
+#include <gmock/gmock.h>
+
+namespace berth::daemon {
+namespace {
+
+constexpr uint32_t kOrdinaryUid = 1000;
+
+TEST(ServerOptionsTest, AKubeconfigChoosesKubernetes) {
+  EXPECT_EQ(ResolveFlags({}, kOrdinaryUid).value().backend, kLocalBackend);
+  EXPECT_EQ(ResolveFlags({.kubeconfig = "file"}, kOrdinaryUid).value().backend, kKubernetesBackend);
+}
+
+TEST(ServerOptionsTest, OnlySharingThisMachineNeedsRoot) {
+  EXPECT_EQ(ResolveFlags({.shared = true}, 0).value().service.tenancy, control::Tenancy::kShared);
+  EXPECT_TRUE(ResolveFlags({.backend = "kubernetes", .shared = true}, kOrdinaryUid));
+}
+
+TEST(ServerOptionsTest, PlainTextIsAllowedOnLoopbackOrByFlag) {
+  EXPECT_TRUE(ResolveFlags({.listen = "127.0.0.1:0", .grpc_listen = "[::1]:0"}, kOrdinaryUid));
+  EXPECT_TRUE(ResolveFlags({.listen = ":0", .insecure = true}, kOrdinaryUid));
+}
+
+TEST(ServerOptionsTest, RefusesFlagsThatClashOrExposeTokens) {
+  const std::vector<std::pair<ServerFlags, std::string>> cases = {
+      {{.listen = ":8420"}, "--listen :8420 would carry tokens"},
+      {{.grpc_listen = "10.0.0.1:1"}, "--grpc-listen 10.0.0.1:1 would carry tokens"},
+      {{.listen = "8420"}, "is not HOST:PORT"},
+      {{.listen = ":1", .tls_cert = "c"}, "give both"},
+      {{.tls_cert = "c", .tls_key = "k"}, "nothing to protect"},
+      {{.listen = ":1", .tls_cert = "c", .tls_key = "k", .insecure = true}, "without TLS"},
+      {{.backend = "slurm"}, "use local or kubernetes"},
+      {{.backend = "local", .kubeconfig = "file"}, "mean nothing to the local backend"},
+      {{.kube_context = "name"}, "mean nothing to the local backend"},
+      {{.single_user = true, .shared = true}, "give one of them"},
+      {{.shared = true}, "needs root"},
+  };
+  for (const auto& [flags, complaint] : cases) {
+    const Result<ServerOptions> options = ResolveFlags(flags, kOrdinaryUid);
+    ASSERT_FALSE(options) << complaint;
+    EXPECT_THAT(options.error().message, testing::HasSubstr(complaint));
+  }
+}
+
+}  // namespace
+}  // namespace berth::daemon

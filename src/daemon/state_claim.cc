@@ -1,0 +1,93 @@
+#include "daemon/state_claim.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "base/text.h"
+#include "schema/job_rules.h"
+
+namespace berth::daemon {
+namespace {
+
+// A client that asks whether a server runs holds the lock for an instant, and a server that has
+// just taken it has yet to write its pid.
+constexpr int kLockTries = 20;
+constexpr Duration kLockPause = std::chrono::milliseconds(10);
+
+Result<> MakeFolder(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return SystemError("make " + path);
+  return {};
+}
+
+Result<Fd> Lock(const StateFolder& folder) {
+  const std::string path = folder.lock();
+  Fd lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (!lock) return SystemError("open " + path);
+  for (int tries = 1; flock(lock.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (errno != EWOULDBLOCK) return SystemError("lock " + path);
+    if (tries == kLockTries) {
+      return Fail(ErrorCode::kConflict,
+                  "another server (pid {}) is using {}: end it with `berth server stop`, or give "
+                  "this one its own --state",
+                  Trim(ReadAll(lock.get()).value_or("unknown")), folder.path());
+    }
+    std::this_thread::sleep_for(kLockPause);
+  }
+  if (ftruncate(lock.get(), 0) != 0 || dprintf(lock.get(), "%d\n", getpid()) < 0) {
+    return SystemError("write " + path);
+  }
+  return lock;
+}
+
+// What is missing is left alone, and so is what is not this server's to change: a volume that
+// another account owns, or a folder like /tmp.
+Result<> Restrict(const std::string& path, mode_t mode) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  if (status.st_uid != geteuid() || (status.st_mode & S_ISVTX) != 0) return {};
+  if (chmod(path.c_str(), mode) != 0) return SystemError("set the permissions of " + path);
+  return {};
+}
+
+}  // namespace
+
+Result<Fd> ClaimStateFolder(const StateFolder& folder, bool shared) {
+  BERTH_TRY(MakeFolder(folder.path()));
+  BERTH_ASSIGN(Fd lock, Lock(folder));
+  // SQLite gives its other files the permissions of this one.
+  const std::string database = folder.database();
+  if (!Fd(open(database.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600))) {
+    return SystemError("open " + database);
+  }
+  for (const std::string& file : {database, database + "-wal", database + "-shm", folder.log()}) {
+    BERTH_TRY(Restrict(file, 0600));
+  }
+  BERTH_TRY(Restrict(folder.path(), shared ? 0711 : 0700));
+  return lock;
+}
+
+Result<> CheckBackendChange(control::Store& store, const std::string& former,
+                            const std::string& backend) {
+  if (former.empty() || former == backend) return {};
+  control::JobQuery unfinished;
+  for (int number = v1::Job::unspecified + 1; number <= v1::Job::State_MAX; ++number) {
+    const auto state = static_cast<v1::Job::State>(number);
+    if (!schema::HasEnded(state)) unfinished.states.push_back(state);
+  }
+  return store.ScanJobs(unfinished, [&](const control::JobRow& job) -> Result<> {
+    return Fail(ErrorCode::kConflict,
+                "this state folder has unfinished jobs of the {0} backend, such as job {1}: start "
+                "the {0} backend and let them end or cancel them, or give the {2} backend its own "
+                "--state",
+                former, job.id, backend);
+  });
+}
+
+}  // namespace berth::daemon

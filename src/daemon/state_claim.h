@@ -1,0 +1,21 @@
+#pragma once
+
+// Taking a state folder for one server.
+
+#include <string>
+
+#include "base/files.h"
+#include "base/state_folder.h"
+#include "control/store.h"
+
+namespace berth::daemon {
+
+// Makes the folder if need be, locks it for as long as the descriptor is open, and makes what is in
+// it private. In a `shared` folder others can still reach the socket.
+Result<Fd> ClaimStateFolder(const StateFolder& folder, bool shared);
+
+// Refuses `backend` while the store holds unfinished jobs that were given to another.
+Result<> CheckBackendChange(control::Store& store, const std::string& former,
+                            const std::string& backend);
+
+}  // namespace berth::daemon
