@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Installs what the other scripts need, saying what first. They source this file.
+
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/berth
+
+say() { echo "berth: $*" >&2; }
+die() { say "$*"; exit 1; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "run this as root, then try again: $*"
+  fi
+}
+
+# install_packages NAME...: Debian packages, of which only the missing ones are touched.
+install_packages() {
+  local name missing=()
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu, so these are taken to be installed: $*"
+    return
+  fi
+  for name in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing with apt-get: ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_from_conda NAME PACKAGE...: into $TOOLS/NAME. Fails if there is no conda of any kind.
+install_from_conda() {
+  local prefix=$TOOLS/$1 conda
+  shift
+  [[ $(cat "$prefix/.berth-packages" 2>/dev/null) != "$*" ]] || return 0
+  conda=$(command -v micromamba || command -v conda) || return 1
+  say "installing from conda-forge into $prefix: $*"
+  rm -rf "$prefix"
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null &&
+    echo "$*" >"$prefix/.berth-packages"
+}
+
+install_for_build() {
+  local boost=boost json=boost-json
+  # Debian 12's default Boost is too old.
+  if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
+    boost=boost1.81 json=boost-json1.81
+  fi
+  install_packages g++ cmake ninja-build pkgconf ccache mold protobuf-compiler "lib$boost-dev" \
+    "lib$json-dev" libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libprotobuf-dev \
+    libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev
+}
+
+install_for_test_build() {
+  install_for_build
+  install_packages libbenchmark-dev libgmock-dev libgtest-dev
+}
+
+install_for_tests() {
+  install_for_test_build
+  install_packages openssl procps python3-grpcio python3-protobuf python3-pytest python3-torch
+  # The cluster of real kubelets needs root.
+  if ((EUID == 0)); then
+    install_packages busybox-static containerd containernetworking-plugins iproute2 iptables nftables runc
+  fi
+  if [[ ${K8S_BIN:-} ]]; then return; fi
+  if install_from_conda kubernetes kubernetes-{server,client,node}=1.34.3 etcd coredns; then
+    export K8S_BIN=$TOOLS/kubernetes/bin
+  else
+    say "Kubernetes' programs are missing: set K8S_BIN, or install micromamba or conda"
+  fi
+}
