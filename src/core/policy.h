@@ -15,8 +15,8 @@ namespace berth::core {
 
 enum class Order {
   kFair,      // guarantee, priority, jobs past the ageing bound, least decayed use, age
-  kFcfs,      // priority, then age; nothing passes a blocked job
-  kEasy,      // priority, then age; later jobs backfill in that order
+  kFcfs,      // guarantee, priority, then age; nothing passes a blocked job
+  kEasy,      // guarantee, priority, then age; later jobs backfill in that order
   kShortest,  // guarantee, priority, jobs past the ageing bound, least predicted work
 };
 

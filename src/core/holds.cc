@@ -1,0 +1,158 @@
+#include "core/holds.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace berth::core {
+
+void Holds::CountStopping(const Slot& slot, int sign) {
+  Unsettle(slot.node).stopping += sign;
+  SettleIfDone(slot.node);
+}
+
+const Room& Holds::Settled(NodeId node) {
+  Pending* pending = PendingOn(node);
+  if (pending == nullptr) return cluster_.room(node);
+  if (pending->version != cluster_.version(node)) {
+    pending->version = cluster_.version(node);
+    pending->settled = cluster_.room(node);
+    for (const auto& [job, slot] : cluster_.tenants(node)) {
+      if (job->phase == Phase::kStopping) pending->settled.Give(*slot->needs, slot->devices);
+    }
+    for (const auto& [job, slot] : pending->claimed) {
+      pending->settled.Take(*slot->needs, slot->devices);
+    }
+  }
+  return pending->settled;
+}
+
+void Holds::AddClaim(Claim claim) {
+  const auto added = claims_.insert(claims_.end(), std::move(claim));
+  claim_of_.emplace(added->job->id, added);
+  for (Slot& slot : added->slots) Unsettle(slot.node).claimed.push_back({added->job, &slot});
+  queues_.Promise(*added->job, UsageOf(added->slots), 1);
+}
+
+void Holds::DropClaim(const Job& job) {
+  const auto claim = claim_of_.at(job.id);
+  queues_.Promise(job, UsageOf(claim->slots), -1);
+  for (const Slot& slot : claim->slots) {
+    std::erase_if(Unsettle(slot.node).claimed,
+                  [&](const Tenant& tenant) { return tenant.job == &job; });
+    SettleIfDone(slot.node);
+  }
+  claims_.erase(claim);
+  claim_of_.erase(job.id);
+}
+
+const Job* Holds::ClaimantOn(NodeId node) const {
+  const Pending* pending = PendingOn(node);
+  return pending == nullptr || pending->claimed.empty() ? nullptr : pending->claimed[0].job;
+}
+
+Holds::Reservations Holds::TakeReservations() {
+  for (const Job* job : keeping_quota_) queues_.Promise(*job, job->form->demand, -1);
+  keeping_quota_.clear();
+  for (const Reservation& each : reservations_) queues_.Promise(*each.job, each.promised, -1);
+  return std::exchange(reservations_, {});
+}
+
+void Holds::AddReservation(Reservation reservation) {
+  reservation.promised = UsageOf(reservation.slots);
+  queues_.Promise(*reservation.job, reservation.promised, 1);
+  reservations_.push_back(std::move(reservation));
+}
+
+void Holds::DropReservation(const Job& job) {
+  if (std::erase(keeping_quota_, &job) > 0) queues_.Promise(job, job.form->demand, -1);
+  const auto found = std::ranges::find(reservations_, &job, &Reservation::job);
+  if (found == reservations_.end()) return;
+  queues_.Promise(job, found->promised, -1);
+  reservations_.erase(found);
+}
+
+const Reservation* Holds::ReservationOf(const Job& job) const {
+  const auto found = std::ranges::find(reservations_, &job, &Reservation::job);
+  return found == reservations_.end() ? nullptr : &*found;
+}
+
+void Holds::Deduct(const Applicant& applicant, const Slots& slots, uint64_t version) {
+  for (Reservation& reservation : reservations_) {
+    if (reservation.version == version) reservation.version = cluster_.version();
+    if (applicant.end <= reservation.horizon) {
+      // Behind work with no limit, the spare room counts on no other job's end.
+      if (reservation.start == kNever) reservation.version = 0;
+      continue;
+    }
+    for (const Slot& slot : slots) {
+      const auto spare = reservation.spare.find(slot.node);
+      if (spare == reservation.spare.end()) continue;
+      if (!applicant.guest) {
+        spare->second.Take(*slot.needs, slot.devices);
+      } else if (const JobId id = applicant.job->id; !reservation.HasGuest(id)) {
+        reservation.guests.insert(std::ranges::lower_bound(reservation.guests, id), id);
+      }
+    }
+  }
+}
+
+void Holds::ForgetGuest(JobId id) {
+  for (Reservation& reservation : reservations_) std::erase(reservation.guests, id);
+}
+
+void Holds::KeepQuota(Job& job) {
+  keeping_quota_.push_back(&job);
+  queues_.Promise(job, job.form->demand, 1);
+}
+
+const Reservation* Holds::ReservationOver(NodeId node, const Applicant& applicant) const {
+  for (const Reservation& reservation : reservations_) {
+    if (reservation.job == applicant.job || applicant.tier > reservation.tier) continue;
+    if (strict_ ? node < reservation.nodes.size() && reservation.nodes[node]
+                : !applicant.guest && applicant.end > reservation.horizon &&
+                      reservation.spare.contains(node)) {
+      return &reservation;
+    }
+  }
+  return nullptr;
+}
+
+const Room& Holds::BesideReservations(NodeId node, const Room& room, const Applicant& applicant,
+                                      Room& scratch) const {
+  const Reservation* reservation = ReservationOver(node, applicant);
+  if (reservation == nullptr) return room;
+  if (&room != &scratch) scratch = room;
+  scratch.LowerTo(strict_ ? Room() : reservation->spare.at(node));
+  return scratch;
+}
+
+const Room& Holds::Available(NodeId node, const Applicant& applicant, Room& scratch) {
+  if (claims_.empty() || ClaimantOn(node) == nullptr) {
+    return BesideReservations(node, cluster_.room(node), applicant, scratch);
+  }
+  scratch = cluster_.room(node);
+  scratch.LowerTo(Settled(node));
+  return BesideReservations(node, scratch, applicant, scratch);
+}
+
+Holds::Pending& Holds::Unsettle(NodeId node) {
+  cluster_.Touch(node);
+  if (node >= pending_.size()) pending_.resize(node + 1);
+  if (!pending_[node]) {
+    pending_[node] = std::make_unique<Pending>();
+    pending_[node]->position = unsettled_.size();
+    unsettled_.push_back(node);
+  }
+  return *pending_[node];
+}
+
+void Holds::SettleIfDone(NodeId node) {
+  const Pending& pending = *pending_[node];
+  if (pending.stopping > 0 || !pending.claimed.empty()) return;
+  unsettled_[pending.position] = unsettled_.back();
+  pending_[unsettled_.back()]->position = pending.position;
+  unsettled_.pop_back();
+  pending_[node].reset();
+}
+
+}  // namespace berth::core

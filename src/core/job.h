@@ -1,0 +1,92 @@
+#pragma once
+
+// The core's own record of a job.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/time.h"
+#include "core/request.h"
+#include "core/room.h"
+
+namespace berth::core {
+
+struct Account;
+struct Form;
+struct Job;
+struct Line;
+
+inline constexpr Duration kForever = Duration::max();
+inline constexpr Time kNever = Time::max();
+
+inline Duration LimitOf(const std::optional<Duration>& limit) {
+  constexpr Duration kLongest = std::chrono::years(1000);
+  return limit ? std::clamp(*limit, Duration::zero(), kLongest) : kForever;
+}
+
+inline Time After(Time start, Duration length) {
+  return length == kForever ? kNever : start + length;
+}
+
+// One replica's place. A job's slots stand in the order of its replicas.
+struct Slot {
+  const Needs* needs = nullptr;  // owned by the job's form
+  NodeId node = 0;
+  // What quotas count it as. It stays, even if the core moves it to a device of another product.
+  ProductId product = kNoProduct;
+  DeviceNumbers devices;
+  uint32_t position = 0;  // among the node's tenants
+  int role = 0;
+  bool ended = false;
+  // Nobody said which devices it uses, so the core may count it against others.
+  bool floating = false;
+};
+
+using Slots = SmallVector<Slot, 1>;
+
+enum class Phase : uint8_t {
+  kWaiting,
+  kClaiming,  // it waits for the room of jobs that are stopping
+  kRunning,
+  kStopping,
+};
+
+// A job's place in a JobTree.
+struct TreeLinks {
+  Job* left = nullptr;
+  Job* right = nullptr;
+  Duration least_limit{};
+  int64_t size = 0;
+};
+
+// An occupant is a running Job with no account.
+struct Job {
+  JobId id = 0;
+  std::shared_ptr<Form> form;
+  Account* account = nullptr;
+  Duration limit = kForever;
+  Time started;
+  int32_t priority = 0;
+  uint32_t position = 0;  // among the running jobs
+  Phase phase = Phase::kWaiting;
+  bool preemptible = false;
+  bool endless = false;
+  // `predicted` rests on neither a limit nor its user's history.
+  bool guessed = true;
+  Duration predicted{};
+  uint64_t name_hash = 0;
+  uint64_t start_pass = 0;
+  Slots slots;
+  Time submitted;
+  Line* line = nullptr;
+  std::array<TreeLinks, 2> links;
+
+  bool waiting() const { return phase == Phase::kWaiting || phase == Phase::kClaiming; }
+  bool foreign() const { return account == nullptr; }
+  Time deadline() const { return After(started, limit); }
+};
+
+}  // namespace berth::core

@@ -1,0 +1,280 @@
+#include "core/pass.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/backfill.h"
+#include "core/reserver.h"
+
+namespace berth::core {
+namespace {
+
+// Plans that change their own premises are looked at again after this long.
+constexpr Duration kMoment = std::chrono::milliseconds(1);
+
+}  // namespace
+
+Plan Pass::Run() {
+  ++state_.passes;
+  state_.scorer.Learn();
+  for (Reservation& reservation : state_.holds.TakeReservations()) {
+    (reservation.kept ? kept_ : movable_).push_back(std::move(reservation));
+  }
+  if (!kept_.empty()) {
+    std::ranges::stable_sort(kept_, std::greater(), &Reservation::tier);
+    std::ranges::reverse(kept_);
+  }
+  SettleClaims();
+  const bool all_seen = (!state_.queues.has_guarantees() || TakeTurns(true)) && TakeTurns(false);
+  ResumeReservations({});
+  MoveClaims();
+  if ((blocked_ || !all_seen) && state_.policy.order != Order::kFcfs) Backfill();
+  WakeAt(state_.backlog.NextAgeing());
+  return std::move(plan_);
+}
+
+// Starts the claimants whose room is free, and sends back those whose plan has fallen through.
+void Pass::SettleClaims() {
+  const Holds::Claims& claims = state_.holds.claims();
+  for (auto next = claims.begin(); next != claims.end();) {
+    const Claim& claim = *next++;
+    Job& job = *claim.job;
+    const bool sound = std::ranges::none_of(claim.slots,
+                                            [&](const Slot& slot) {
+                                              return state_.holds.Settled(slot.node).Overdrawn(
+                                                  *slot.needs, slot.devices);
+                                            }) &&
+                       StillEligible(state_, *job.form, claim.slots);
+    FreeRooms rooms(state_.cluster);
+    if (sound && !FitTogether(claim.slots, rooms)) continue;
+    const Usage usage = UsageOf(claim.slots);
+    state_.queues.Promise(job, usage, -1);
+    const bool admitted = state_.quotas.Allows(job, claim.slots, Moment::kNow);
+    const bool will_be = admitted || state_.quotas.Allows(job, claim.slots, Moment::kSettled);
+    state_.queues.Promise(job, usage, 1);
+    if (sound && admitted) {
+      Start(job, ApplicantFor(job, state_.now), claim.slots);
+    } else if (!sound || !will_be) {
+      state_.LeaveLine(job);
+      state_.JoinLine(job);
+    }
+  }
+}
+
+// A claimant need not wait for its victims if room has come free elsewhere.
+void Pass::MoveClaims() {
+  const Holds::Claims& claims = state_.holds.claims();
+  std::set<const Form*> refused;
+  for (auto next = claims.begin(); next != claims.end();) {
+    const Claim& claim = *next++;
+    Job& job = *claim.job;
+    if (!state_.placer.MayFit(*job.form) || refused.contains(job.form.get())) continue;
+    const Usage usage = UsageOf(claim.slots);
+    state_.queues.Promise(job, usage, -1);
+    const Admission admission = state_.quotas.Admit(job, Moment::kNow);
+    auto fit = admission.breach ? std::nullopt : FindFit(state_, job, admission.bans);
+    state_.queues.Promise(job, usage, 1);
+    if (fit && !fit->applicant.guest) {
+      Start(job, fit->applicant, std::move(fit->slots));
+      WakeAt(state_.now + kMoment);
+    } else if (!admission.breach) {
+      refused.insert(job.form.get());
+    }
+  }
+}
+
+bool Pass::TakeTurns(bool guaranteed) {
+  lineup_.Reset(guaranteed);
+  while (Job* job = lineup_.Peek()) {
+    const Tier tier{guaranteed, job->priority};
+    if (!kept_.empty() && kept_.back().tier >= tier) {
+      ResumeReservations(tier);
+      continue;
+    }
+    if (guaranteed && state_.quotas.Entitle(*job).queue == nullptr) {
+      lineup_.Skip();
+    } else if (!TakeTurn(*job, tier)) {
+      lineup_.Skip();
+      if (!OthersMayAct(tier)) return false;
+    }
+  }
+  return true;
+}
+
+// Whether a later job could still evict, or be the first on some node.
+bool Pass::OthersMayAct(const Tier& tier) {
+  if (covered_.empty() || evictor_.MayEvict(tier)) return true;
+  const NodeSet open = state_.cluster.schedulable() - covered_;
+  if (open.none()) return false;
+  const std::vector<Form*>& forms = state_.backlog.forms();
+  for (; closed_forms_ < forms.size(); ++closed_forms_) {
+    Form& form = *forms[closed_forms_];
+    const auto reaches = [&](const Form::Part& part) {
+      return part.shape->Nodes(state_.cluster).intersects(open);
+    };
+    if (std::ranges::any_of(form.parts, reaches) && state_.placer.EverFits(form)) return true;
+  }
+  return false;
+}
+
+// A reservation's job goes before all others of its tier.
+void Pass::ResumeReservations(const Tier& down_to) {
+  while (!kept_.empty() && kept_.back().tier >= down_to) {
+    Job& job = *kept_.back().job;
+    const Tier tier = kept_.back().tier;
+    movable_.push_back(std::move(kept_.back()));
+    kept_.pop_back();
+    if (job.line != nullptr) TakeTurn(job, tier);
+  }
+}
+
+bool Pass::TakeTurn(Job& job, const Tier& tier) {
+  if (state_.holds.ReservationOf(job) != nullptr || state_.holds.KeepsQuota(job)) return false;
+  Reservation* own = nullptr;
+  for (auto* list : {&kept_, &movable_}) {
+    const auto found = std::ranges::find(*list, &job, &Reservation::job);
+    if (found != list->end()) own = &*found;
+  }
+  const Admission admission = state_.quotas.Admit(job, Moment::kNow);
+  if (!admission.breach && TryStart(job, admission.bans, own)) return true;
+  blocked_ = true;
+  if (!state_.placer.EverFits(*job.form)) return false;
+  if (TryEvict(job, own)) return true;
+  if (admission.breach) {
+    KeepQuotaIfAged(job, *admission.breach);
+    return false;
+  }
+  Reservation reservation =
+      own != nullptr ? std::exchange(*own, {.job = &job}) : Reservation{.job = &job};
+  reservation.tier = tier;
+  Block(std::move(reservation), admission.bans);
+  return false;
+}
+
+bool Pass::TryStart(Job& job, const Bans& bans, const Reservation* own) {
+  std::optional<Fit> fit = FindFit(state_, job, bans);
+  if (!fit && own != nullptr && job.form->parts.size() > 1 && !own->slots.empty()) {
+    // Placing several roles may miss a way that it found before.
+    fit = {ApplicantFor(job, state_.now), own->slots};
+    AvailableRooms rooms(state_.holds, fit->applicant);
+    if (!StillEligible(state_, *job.form, fit->slots) || !FitTogether(fit->slots, rooms) ||
+        !state_.quotas.Allows(job, fit->slots, Moment::kNow)) {
+      return false;
+    }
+  }
+  if (fit) Start(job, fit->applicant, std::move(fit->slots));
+  return fit.has_value();
+}
+
+bool Pass::TryEvict(Job& job, const Reservation* own) {
+  const auto guests = own != nullptr ? std::span(own->guests) : std::span<const JobId>();
+  auto plan = evictor_.Plan(job, {}, guests);
+  if (!plan) return false;
+  const auto just_started = [&](const Victim& victim) {
+    return victim.job->start_pass == state_.passes;
+  };
+  if (std::ranges::any_of(plan->victims, just_started)) {
+    WakeAt(state_.now + kMoment);
+    return false;
+  }
+  std::vector<JobId> victims;
+  for (const Victim& victim : plan->victims) {
+    state_.Stop(*victim.job);
+    victims.push_back(victim.job->id);
+    plan_.evictions.push_back({victim.job->id, victim.cause, job.id});
+  }
+  state_.holds.Deduct({.job = &job}, plan->slots, 0);
+  state_.MakeClaim(job, std::move(plan->slots), std::move(victims));
+  closed_forms_ = 0;
+  return true;
+}
+
+// Makes the job the first on those of its nodes that have none, and reserves room there.
+void Pass::Block(Reservation reservation, const Bans& bans) {
+  Job& job = *reservation.job;
+  covered_.resize(state_.cluster.size());
+  resting_.resize(state_.cluster.size());
+  reservation.nodes = job.form->Nodes(state_.cluster) - covered_;
+  if (reservation.nodes.none()) return;
+  if (!bans.empty() && !state_.placer.FitsEmpty(*job.form, state_.cluster.schedulable(), bans)) {
+    return;
+  }
+  UpdateLapse(reservation);
+  const NodeSet& nodes = reservation.nodes;
+  if (job.form->lone || !covered_.any() || !reservation.slots.empty() ||
+      state_.placer.FitsEmpty(*job.form, nodes, bans)) {
+    const NodeSet patient = reservation.lapsed ? NodeSet(nodes.size()) : nodes - resting_;
+    Reserve(state_, reservation, nodes, patient, bans);
+  } else {
+    reservation = {.job = &job, .tier = reservation.tier, .nodes = nodes};
+  }
+  const Policy& policy = state_.policy;
+  const bool placed = !reservation.slots.empty();
+  if (placed && reservation.start != kNever) {
+    reservation.lapsed = false;
+    reservation.unlimited_since = kNever;
+  } else if (placed && policy.order != Order::kFcfs) {
+    reservation.unlimited_since = std::min(reservation.unlimited_since, state_.now);
+    WakeAt(reservation.unlimited_since + policy.reservation_patience);
+  }
+  reservation.horizon =
+      reservation.start == kNever ? state_.now + policy.reservation_patience : reservation.start;
+  reservation.kept = reservation.lapsed ||
+                     (placed && (policy.order != Order::kShortest || state_.backlog.Aged(job)));
+  // A job that is kept from reserving by another's lapse does not stand in the way either.
+  if (reservation.lapsed) {
+    resting_ |= reservation.nodes;
+  } else if (placed || !reservation.nodes.intersects(resting_)) {
+    covered_ |= reservation.nodes;
+  } else {
+    return;
+  }
+  state_.holds.AddReservation(std::move(reservation));
+}
+
+void Pass::UpdateLapse(Reservation& reservation) {
+  if (reservation.unlimited_since == kNever) return;
+  const Time begin = reservation.unlimited_since + state_.policy.reservation_patience;
+  const Time end = begin + state_.policy.reservation_lapse;
+  reservation.lapsed = state_.now >= begin && state_.now < end;
+  if (reservation.lapsed) WakeAt(end);
+  if (state_.now >= end) reservation.unlimited_since = kNever;
+}
+
+// Smaller jobs would otherwise take each bit of a limit that comes free, for ever. It lapses as a
+// reservation does, as the work ahead may never end.
+void Pass::KeepQuotaIfAged(Job& job, const Breach& breach) {
+  const Policy& policy = state_.policy;
+  if (breach.cause == Cause::kGuaranteed || !state_.backlog.Aged(job) ||
+      breach.used >= breach.allowed || state_.quotas.Admit(job, Moment::kEver).breach) {
+    return;
+  }
+  const Duration cycle = policy.reservation_patience + policy.reservation_lapse;
+  const Duration phase = (state_.now - job.submitted - policy.ageing) % cycle;
+  if (phase >= policy.reservation_patience) return;
+  state_.holds.KeepQuota(job);
+  WakeAt(state_.now + (policy.reservation_patience - phase));
+}
+
+void Pass::Backfill() {
+  Backfiller backfiller(state_);
+  while (auto next = backfiller.Next()) {
+    Start(*next->first, next->second.applicant, std::move(next->second.slots));
+  }
+}
+
+void Pass::Start(Job& job, const Applicant& applicant, Slots slots) {
+  const uint64_t version = state_.cluster.version();
+  state_.LeaveLine(job);
+  closed_forms_ = 0;
+  job.start_pass = state_.passes;
+  state_.Run(job, std::move(slots), state_.now);
+  state_.holds.Deduct(applicant, job.slots, version);
+  plan_.starts.push_back({job.id, PlacementsOf(state_.cluster, job.slots)});
+}
+
+void Pass::WakeAt(Time time) {
+  if (time != kNever) plan_.next_pass = std::min(plan_.next_pass.value_or(kNever), time);
+}
+
+}  // namespace berth::core

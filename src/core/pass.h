@@ -1,0 +1,56 @@
+#pragma once
+
+// One round of decisions. First jobs take their turns in order: each starts, evicts, or reserves.
+// Once every node has its first blocked job, the rest may only backfill.
+
+#include <optional>
+#include <vector>
+
+#include "core/evictor.h"
+#include "core/lineup.h"
+#include "core/plan.h"
+#include "core/state.h"
+
+namespace berth::core {
+
+class Pass {
+ public:
+  Pass(State& state, Lineup& lineup) : state_(state), lineup_(lineup), evictor_(state) {}
+
+  Plan Run();
+
+ private:
+  void SettleClaims();
+  void MoveClaims();
+  // Both return false once nothing but backfill is left to do.
+  bool TakeTurns(bool guaranteed);
+  bool OthersMayAct(const Tier& tier);
+  void ResumeReservations(const Tier& down_to);
+  // True if the job has left its line.
+  bool TakeTurn(Job& job, const Tier& tier);
+  bool TryStart(Job& job, const Bans& bans, const Reservation* own);
+  bool TryEvict(Job& job, const Reservation* own);
+  void Block(Reservation reservation, const Bans& bans);
+  void UpdateLapse(Reservation& reservation);
+  void KeepQuotaIfAged(Job& job, const Breach& breach);
+  void Backfill();
+  void Start(Job& job, const Applicant& applicant, Slots slots);
+  void WakeAt(Time time);
+
+  State& state_;
+  Lineup& lineup_;
+  Evictor evictor_;
+  Plan plan_;
+  // The last pass's reservations: those that await their turn, last first, and those that are
+  // resumed only if their job is first again.
+  std::vector<Reservation> kept_;
+  std::vector<Reservation> movable_;
+  // The nodes that have a first blocked job, and those on which a reservation lapses.
+  NodeSet covered_;
+  NodeSet resting_;
+  // So many of the backlog's forms have no use for nodes that are not covered.
+  size_t closed_forms_ = 0;
+  bool blocked_ = false;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,121 @@
+#include "core/placer.h"
+
+#include <algorithm>
+
+namespace berth::core {
+namespace {
+
+// Up to this many nodes, looking at each costs less than ranking the index for a shape.
+constexpr size_t kMostNodesScanned = 64;
+
+// The devices that the choice was scored for, if `room` still offers them.
+DeviceNumbers DevicesFor(const Needs& needs, const Shelf& shelf, const Room& room) {
+  if (needs.fractional()) {
+    const int least =
+        std::max(shelf.partly_used ? shelf.gpu_milli : kWholeDevice, needs.per_device);
+    for (size_t number = 0; number < room.devices.size(); ++number) {
+      const Device& device = room.devices[number];
+      if (device.product == shelf.product && device.free >= least &&
+          device.free < least - (least % kDeviceStep) + kDeviceStep) {
+        return {static_cast<uint16_t>(number)};
+      }
+    }
+  }
+  return room.Pick(needs, shelf.product, room);
+}
+
+std::vector<NodeId> ListOf(const NodeSet& nodes) {
+  std::vector<NodeId> list;
+  ForEachNode(nodes, [&](NodeId node) { list.push_back(node); });
+  return list;
+}
+
+}  // namespace
+
+std::vector<Placement> PlacementsOf(const Cluster& cluster, const Slots& slots) {
+  std::vector<Placement> placements;
+  placements.reserve(slots.size());
+  for (const Slot& slot : slots) {
+    placements.push_back({cluster.name(slot.node), {slot.devices.begin(), slot.devices.end()}});
+  }
+  return placements;
+}
+
+std::optional<Slots> Placer::Place(const Form& form, Rooms& rooms, const Bans& bans) {
+  if (!form.lone) {
+    const auto taste = [&](Shape& shape, NodeId node, ProductId product) {
+      const auto same = [&](ProductId other) { return product == kNoProduct || other == product; };
+      return scorer_.Rate(shape, node, cluster_.room(node), same).score;
+    };
+    return PlaceGang(cluster_, topology_, {form, rooms, ListOf(form.Nodes(cluster_)), bans, taste});
+  }
+  Shape& shape = *form.parts[0].shape;
+  shape.filter->Nodes(cluster_);
+  const auto choice = shape.filter->cache.count <= kMostNodesScanned ? Scan(shape, rooms, bans)
+                                                                     : Look(shape, rooms, bans);
+  if (!choice) return std::nullopt;
+  std::optional<Slots> slots(std::in_place);
+  slots->push_back({.needs = &shape.needs,
+                    .node = choice->node,
+                    .product = shape.needs.devices > 0 ? choice->shelf.product : kNoProduct,
+                    .devices = DevicesFor(shape.needs, choice->shelf, rooms.At(choice->node))});
+  return slots;
+}
+
+std::optional<Choice> Placer::Scan(Shape& shape, Rooms& rooms, const Bans& bans) {
+  Choice best;
+  ForEachNode(shape.filter->Nodes(cluster_), [&](NodeId node) {
+    if (!cluster_.schedulable()[node] || !shape.FitsIn(cluster_, cluster_.room(node))) return;
+    const Room& room = rooms.At(node);
+    const Choice choice = scorer_.Rate(shape, node, cluster_.room(node), [&](ProductId product) {
+      return !bans.Has(0, product) && room.Fits(shape.needs, product);
+    });
+    // Among equals the fullest node wins, as it roughly does in the index.
+    if (choice.score < best.score ||
+        (choice.score == best.score && choice.score != kWorstScore &&
+         cluster_.room(node).free[kCpuId] < cluster_.room(best.node).free[kCpuId] &&
+         !shape.spread)) {
+      best = choice;
+    }
+  });
+  return best.score == kWorstScore ? std::nullopt : std::optional(best);
+}
+
+std::optional<Choice> Placer::Look(Shape& shape, Rooms& rooms, const Bans& bans) {
+  const NodeSet& allowed = shape.filter->Nodes(cluster_);
+  return cluster_.index().Best(
+      scorer_.Rank(shape), shape.needs, [&](NodeId node, ProductId product) {
+        return allowed[node] && !bans.Has(0, product) && rooms.At(node).Fits(shape.needs, product);
+      });
+}
+
+bool Placer::MayFit(Form& form) const {
+  const auto freed = cluster_.freed().Since(form.refused_at);
+  if (!freed) return true;
+  for (const NodeId node : *freed) {
+    for (const Form::Part& part : form.parts) {
+      if (part.shape->FitsIn(cluster_, cluster_.room(node)) &&
+          part.shape->filter->Nodes(cluster_)[node]) {
+        return true;
+      }
+    }
+  }
+  Refuse(form);
+  return false;
+}
+
+bool Placer::FitsEmpty(const Form& form, const NodeSet& nodes, const Bans& bans) {
+  if (form.lone && bans.empty()) return form.parts[0].shape->Nodes(cluster_).intersects(nodes);
+  EmptyRooms rooms(cluster_);
+  return PlaceGang(cluster_, topology_, {form, rooms, ListOf(nodes), bans}).has_value();
+}
+
+bool Placer::EverFits(Form& form) {
+  if (form.ever_fits_at != cluster_.changes().end()) {
+    form.ever_fits = FitsEmpty(form, cluster_.schedulable(), {});
+    form.ever_fits_at = cluster_.changes().end();
+  }
+  return form.ever_fits;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,164 @@
+#include "core/quotas.h"
+
+#include <algorithm>
+
+namespace berth::core {
+namespace {
+
+// What is committed when nothing runs: all guarantees. Beside it, what `amount` in `asking` adds.
+int64_t IdleCommitment(const Queues& queues, const QueueState& queue, size_t dimension,
+                       const QueueState* asking, int64_t amount) {
+  int64_t below = &queue == asking ? amount : 0;
+  for (const auto& child : queues.all()) {
+    if (child->parent == &queue) below += IdleCommitment(queues, *child, dimension, asking, amount);
+  }
+  const auto bound = std::ranges::find(queue.guarantee, dimension, &Bound::dimension);
+  return bound == queue.guarantee.end() ? below : std::max(below, bound->amount);
+}
+
+}  // namespace
+
+bool Quotas::Applies(const Job& job) const {
+  return job.account->queue->limited || (queues_.has_guarantees() && !job.preemptible);
+}
+
+template <typename Refuses>
+bool Quotas::BanProducts(const Form& form, Bans& bans, Refuses refuses) {
+  for (int role = 0; role < std::ssize(form.parts); ++role) {
+    Shape& shape = *form.parts[role].shape;
+    if (shape.needs.devices == 0 || shape.needs.devices > kMaxDevices) continue;
+    int wanted = 0;
+    int banned = 0;
+    for (ProductId product = 0; product < std::ssize(cluster_.products()); ++product) {
+      if (cluster_.capacity().products[product] == 0 ||
+          shape.Preference(cluster_, product) == Shape::kUnwanted) {
+        continue;
+      }
+      ++wanted;
+      Usage usage = form.demand;
+      usage.products.Add(product, shape.needs.gpu_milli() * form.parts[role].count);
+      if (!refuses(usage)) continue;
+      bans.Add(role, product);
+      ++banned;
+    }
+    if (banned > 0 && banned == wanted) return false;
+  }
+  return true;
+}
+
+Admission Quotas::Admit(const Job& job, Moment moment) {
+  Admission admission;
+  if (!Applies(job)) return admission;
+  admission.breach = Check(job, job.form->demand, moment);
+  if (admission.breach || !queues_.has_types()) return admission;
+  std::optional<Breach> last;
+  const bool some_left = BanProducts(*job.form, admission.bans, [&](const Usage& usage) {
+    last = Check(job, usage, moment);
+    if (!admission.ban_reason) admission.ban_reason = last;
+    return last.has_value();
+  });
+  if (!some_left) admission.breach = last;
+  return admission;
+}
+
+bool Quotas::Allows(const Job& job, const Slots& slots, Moment moment) {
+  return !Applies(job) || !Check(job, UsageOf(slots), moment);
+}
+
+Entitlement Quotas::Entitle(const Job& job) {
+  for (const QueueState* queue = job.account->queue; queue->guaranteed; queue = queue->parent) {
+    if (queue->guarantee.empty()) continue;
+    Usage taken = queue->tally.used;
+    taken.Add(queue->tally.shift, 1);
+    const auto outside = [&](const Usage& usage) { return !WithinGuarantee(*queue, taken, usage); };
+    Entitlement entitlement{queue};
+    const bool by_product = queues_.has_types() && job.form->demand.resources[kGpuId] > 0;
+    if (by_product ? BanProducts(*job.form, entitlement.bans, outside)
+                   : !outside(job.form->demand)) {
+      return entitlement;
+    }
+  }
+  return {};
+}
+
+bool Quotas::WithinGuarantee(const QueueState& queue, const Usage& taken, const Usage& usage) {
+  bool covered = false;
+  for (const Bound& bound : queue.guarantee) {
+    const int64_t needed = queues_.Measure(bound.dimension, usage);
+    if (needed == 0) continue;
+    if (queues_.Measure(bound.dimension, taken) + needed > bound.amount) return false;
+    covered |=
+        usage.resources[kGpuId] == 0 || queues_.dimensions()[bound.dimension].resource == kGpuId;
+  }
+  return covered;
+}
+
+QuotaFacts Quotas::Describe(const Breach& breach) const {
+  const Dimension& dimension = queues_.dimensions()[breach.dimension];
+  return {.queue = breach.queue->config.name,
+          .resource = cluster_.ResourceName(dimension.resource),
+          .gpu_type = dimension.gpu_type,
+          .allowed = breach.allowed,
+          .used = breach.used,
+          .needed = breach.needed};
+}
+
+std::optional<Breach> Quotas::Check(const Job& job, const Usage& usage, Moment moment) {
+  for (const Account* account = job.account; account != nullptr; account = account->parent) {
+    const QueueState& queue = *account->queue;
+    auto breach = CheckBounds(queue.limit, queue.tally, usage, moment);
+    if (!breach) {
+      breach = CheckBounds(queue.user_limit, account->tally, usage, moment);
+      if (breach) breach->cause = Cause::kUserLimit;
+    }
+    if (breach) {
+      breach->queue = &queue;
+      return breach;
+    }
+  }
+  return job.preemptible ? std::nullopt : CheckLending(job, usage, moment);
+}
+
+std::optional<Breach> Quotas::CheckBounds(const std::vector<Bound>& bounds, const Tally& tally,
+                                          const Usage& usage, Moment moment) {
+  for (const Bound& bound : bounds) {
+    const int64_t needed = queues_.Measure(bound.dimension, usage);
+    if (needed == 0) continue;
+    int64_t used = 0;
+    if (moment != Moment::kEver) {
+      const int64_t shift = queues_.Measure(bound.dimension, tally.shift);
+      used = queues_.Measure(bound.dimension, tally.used) +
+             (moment == Moment::kNow ? std::max<int64_t>(shift, 0) : shift);
+    }
+    if (used + needed > bound.amount) {
+      return Breach{
+          .dimension = bound.dimension, .allowed = bound.amount, .used = used, .needed = needed};
+    }
+  }
+  return std::nullopt;
+}
+
+// Work that cannot be evicted may use its own guarantees, and what is guaranteed to nobody.
+std::optional<Breach> Quotas::CheckLending(const Job& job, const Usage& usage, Moment moment) {
+  const QueueState& queue = *job.account->queue;
+  const QueueState& root = queues_.root();
+  for (size_t dimension = 0; dimension < queues_.dimensions().size(); ++dimension) {
+    if (!queues_.dimensions()[dimension].guaranteed) continue;
+    const int64_t needed = queues_.Measure(dimension, usage);
+    if (needed == 0) continue;
+    int64_t committed = root.committed[dimension];
+    int64_t beyond = Queues::CommitmentFor(queue, dimension, needed);
+    if (moment == Moment::kEver) {
+      committed = IdleCommitment(queues_, root, dimension, nullptr, 0);
+      beyond = IdleCommitment(queues_, root, dimension, &queue, needed) - committed;
+    }
+    const int64_t open =
+        std::max<int64_t>(queues_.Measure(dimension, cluster_.capacity()) - committed, 0);
+    if (beyond > open) {
+      return Breach{Cause::kGuaranteed, &queue, dimension, needed - beyond + open, 0, needed};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,98 @@
+#include "core/state.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace berth::core {
+
+void State::Advance(Time time) {
+  now = std::max(now, time);
+  queues.Advance(now);
+  backlog.Advance(now);
+}
+
+Job* State::Find(JobId id) const {
+  const auto found = jobs.find(id);
+  return found == jobs.end() ? nullptr : found->second.get();
+}
+
+std::unique_ptr<Job> State::Describe(const Request& request) {
+  QueueState& queue = queues.Find(request.queue);
+  auto job = std::make_unique<Job>();
+  job->id = request.id;
+  job->form = forms.Intern(request.roles, request.topology, queue.setting);
+  job->account = &queues.Find(queue, request.user);
+  job->limit = LimitOf(request.limit);
+  job->priority = request.priority;
+  job->preemptible = request.preemptible;
+  job->name_hash = request.name.empty() ? 0 : TextHash()(request.name);
+  job->submitted = request.submitted;
+  Predict(*job);
+  return job;
+}
+
+void State::Predict(Job& job) const {
+  const auto prediction = predictor.Predict(job);
+  job.predicted = prediction.length;
+  job.guessed = prediction.guessed;
+}
+
+void State::JoinLine(Job& job) {
+  backlog.Add(job);
+  ++job.account->waiting;
+}
+
+void State::LeaveLine(Job& job) {
+  --job.account->waiting;
+  if (job.phase == Phase::kClaiming) {
+    holds.DropClaim(job);
+    job.phase = Phase::kWaiting;
+  } else {
+    holds.DropReservation(job);
+    backlog.Remove(job);
+  }
+}
+
+void State::Run(Job& job, Slots slots, Time started) {
+  job.phase = Phase::kRunning;
+  job.started = started;
+  job.slots = std::move(slots);
+  for (Slot& slot : job.slots) {
+    if (!slot.ended) cluster.Take(job, slot);
+  }
+  if (job.foreign()) return;
+  queues.Charge(job, UsageOf(job.slots), 1);
+  running.Add(job);
+  ++job.account->running;
+}
+
+void State::Charge(const Job& job, const Slot& slot, int sign) {
+  if (job.foreign()) return;
+  Usage usage;
+  usage.Add(*slot.needs, slot.product, 1);
+  queues.Charge(job, usage, sign);
+}
+
+void State::Release(Job& job, Slot& slot) {
+  if (slot.ended) return;
+  Charge(job, slot, -1);
+  if (job.phase == Phase::kStopping) holds.CountStopping(slot, -1);
+  cluster.Give(job, slot);
+}
+
+void State::Stop(Job& job) {
+  if (job.phase != Phase::kRunning) return;
+  job.phase = Phase::kStopping;
+  queues.CountAsStopping(job, UsageOf(job.slots), 1);
+  for (const Slot& slot : job.slots) {
+    if (!slot.ended) holds.CountStopping(slot, 1);
+  }
+}
+
+void State::MakeClaim(Job& job, Slots slots, std::vector<JobId> victims) {
+  backlog.Remove(job);
+  job.phase = Phase::kClaiming;
+  holds.AddClaim({&job, std::move(slots), std::move(victims)});
+}
+
+}  // namespace berth::core

@@ -1,0 +1,69 @@
+#pragma once
+
+// Everything that the scheduler knows, and the steps of a job's life that keep it consistent.
+
+#include <cstdint>
+#include <memory>
+
+#include "core/backlog.h"
+#include "core/cluster.h"
+#include "core/form.h"
+#include "core/holds.h"
+#include "core/job.h"
+#include "core/names.h"
+#include "core/placer.h"
+#include "core/policy.h"
+#include "core/predictor.h"
+#include "core/queues.h"
+#include "core/quotas.h"
+#include "core/running.h"
+#include "core/scorer.h"
+#include "core/topology.h"
+
+namespace berth::core {
+
+struct State {
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  Policy policy;
+  Time now;
+  uint64_t passes = 0;
+  Cluster cluster;
+  Forms forms{cluster};
+  Topology topology{cluster};
+  Scorer scorer{cluster, forms};
+  Placer placer{cluster, topology, scorer};
+  Queues queues{cluster, forms};
+  Quotas quotas{cluster, queues};
+  Predictor predictor;
+  Backlog backlog{policy};
+  Running running;
+  Holds holds{cluster, queues};
+  HashMap<JobId, std::unique_ptr<Job>> jobs;
+  TextMap<std::unique_ptr<Job>> occupants;
+
+  void Advance(Time time);
+  Job* Find(JobId id) const;
+  // A job that is not on any list.
+  std::unique_ptr<Job> Describe(const Request& request);
+  void Predict(Job& job) const;
+
+  // Puts a waiting job in its line, and takes it out again with all that is held for it.
+  void JoinLine(Job& job);
+  void LeaveLine(Job& job);
+  // The job is not in a line. Slots that have ended take no room.
+  void Run(Job& job, Slots slots, Time started);
+  void Charge(const Job& job, const Slot& slot, int sign);
+  void Release(Job& job, Slot& slot);
+  void Stop(Job& job);
+  void MakeClaim(Job& job, Slots slots, std::vector<JobId> victims);
+};
+
+// A waiting job as it would start now.
+inline Applicant ApplicantFor(const Job& job, Time now) {
+  return {.job = &job, .end = After(now, job.limit)};
+}
+
+}  // namespace berth::core
