@@ -25,6 +25,9 @@ class StateFolder {
   std::string config() const { return path_ + "/config.yaml"; }
   // The output of a server that was started in the background.
   std::string log() const { return path_ + "/server.log"; }
+  // Holds the pid of the server that a client last started in the background. Any other server
+  // removes it, so that no client starts a local server on that server's folder.
+  std::string background_marker() const { return path_ + "/background"; }
   std::string replicas() const { return path_ + "/replicas"; }
 
  private:

@@ -23,11 +23,12 @@ Value AsMember(std::string_view path, std::string_view text,
   const auto* field = FindField(type, std::string(path.substr(0, dot)));
   Value value{.kind = Value::Kind::kScalar, .text = std::string(text)};
   if (field != nullptr && dot != std::string_view::npos && field->message_type() != nullptr) {
-    value =
-        Holding(Value::Kind::kMap, AsMember(path.substr(dot + 1), text, *field->message_type()));
+    value.key = path.substr(dot + 1);
+    if (!field->is_map()) value = AsMember(path.substr(dot + 1), text, *field->message_type());
+    value = Holding(Value::Kind::kMap, std::move(value));
     path = path.substr(0, dot);
   } else if (field != nullptr && field->is_repeated() &&
-             field->options().GetExtension(v1::shorthand) != v1::SHORTHAND_COMMAS) {
+             field->options().GetExtension(v1::shorthand) == v1::SHORTHAND_NONE) {
     value = Holding(Value::Kind::kList, std::move(value));
   }
   value.key = path;

@@ -19,7 +19,8 @@ std::string ToJson(const google::protobuf::Message& message, bool indented = fal
 Result<> FillFromJson(std::string_view json, google::protobuf::Message& message);
 
 // Sets the field `name` (in either spelling: pageSize or page_size) from text, as for a query
-// parameter or a flag. A list is appended to. A dot reaches into a message: topology.required.
+// parameter or a flag. A list is appended to. A dot reaches into a message or a map, as in
+// topology.required and env.SEED.
 Result<> FillField(std::string_view name, std::string_view text,
                    google::protobuf::Message& message);
 

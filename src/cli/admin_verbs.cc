@@ -1,0 +1,90 @@
+#include <thread>
+
+#include "base/text.h"
+#include "berth/v1/api.pb.h"
+#include "cli/client.h"
+#include "cli/describe.h"
+#include "cli/table.h"
+#include "cli/verbs.h"
+
+namespace berth::cli {
+namespace {
+
+constexpr auto kLongestStop = std::chrono::seconds(60);
+
+bool IsGone(const Client& client) {
+  return client.folder() != nullptr ? !IsHeld(*client.folder()) : !client.Another().Connect();
+}
+
+}  // namespace
+
+Result<int> CreateToken(const Invocation& invocation) {
+  v1::CreateTokenRequest request;
+  for (const char* flag : {"name", "user", "role"}) BERTH_TRY(invocation.Fill(flag, request));
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  BERTH_ASSIGN(const auto made, client.Call<v1::CreateTokenResponse>("CreateToken", request));
+  Remark(fmt::format("token {} acts as {} with the role {}; its secret is shown only now",
+                     made.token().id(), made.token().user(), made.token().role()));
+  return invocation.WantsJson() ? PrintJson(made) : Print(made.secret() + "\n");
+}
+
+Result<int> ListTokens(const Invocation& invocation) {
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  BERTH_ASSIGN(const auto all,
+               client.Call<v1::ListTokensResponse>("ListTokens", v1::ListTokensRequest()));
+  if (invocation.WantsJson()) return PrintJson(all);
+  Table table({"ID", "NAME", "USER", "ROLE", "CREATED"});
+  for (const v1::Token& token : all.tokens()) {
+    table.Add(
+        {token.id(), token.name(), token.user(), token.role(), DescribeTime(token.create_time())});
+  }
+  return Print(table.Text());
+}
+
+Result<int> RevokeToken(const Invocation& invocation) {
+  v1::RevokeTokenRequest request;
+  request.set_id(EscapeRawBytes(invocation.operands[0]));
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  BERTH_ASSIGN(const auto token, client.Call<v1::Token>("RevokeToken", request));
+  Remark(fmt::format("token {} of {} is revoked", token.id(), token.user()));
+  return 0;
+}
+
+Result<int> ServerStatus(const Invocation& invocation) {
+  BERTH_ASSIGN(Client client, Client::For(invocation, StartServer::kNever));
+  BERTH_ASSIGN(const auto server, client.Call<v1::Server>("GetServer", v1::GetServerRequest()));
+  if (invocation.WantsJson()) return PrintJson(server);
+  Table table;
+  table.AddFact("Server", fmt::format("Berth {}, pid {}, since {}", server.version(), server.pid(),
+                                      DescribeTime(server.start_time())));
+  table.AddFact("Backend", server.backend());
+  if (client.folder() != nullptr) table.AddFact("State", client.folder()->path());
+  table.AddFact("REST", server.listen());
+  table.AddFact("gRPC", server.grpc_listen());
+  table.AddFact("You", fmt::format("{} ({})", server.user(), server.role()));
+  table.AddFact("Problem", server.problem());
+  table.AddFact("Config refused", server.config_problem());
+  return Print(table.Text());
+}
+
+Result<int> StopServer(const Invocation& invocation) {
+  BERTH_ASSIGN(Client client, Client::For(invocation, StartServer::kNever));
+  if (const auto connected = client.Connect(); !connected && client.folder() != nullptr &&
+                                               connected.error().code == ErrorCode::kUnavailable &&
+                                               IsGone(client)) {
+    Remark("no server is running on " + client.folder()->path());
+    return 0;
+  }
+  BERTH_ASSIGN(const auto server, client.Call<v1::Server>("StopServer", v1::StopServerRequest()));
+  for (const Deadline deadline = Clock::now() + kLongestStop; !IsGone(client);) {
+    if (Clock::now() > deadline) {
+      return Fail(ErrorCode::kUnavailable, "the server (pid {}) was told to stop, but still runs",
+                  server.pid());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  Remark("the server has stopped; running jobs go on, and the next server adopts them");
+  return 0;
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,182 @@
+#include "cli/client.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "schema/error_codes.h"
+
+namespace berth::cli {
+namespace {
+
+using std::chrono_literals::operator""ms;
+using std::chrono_literals::operator""s;
+
+// A frame of a streamed reply is a kind, a big-endian length, and that many bytes.
+enum class FrameKind : char { kMessage = 0, kError = 1, kEnd = 2 };
+constexpr size_t kFrameHeaderBytes = 5;
+
+std::optional<std::pair<FrameKind, std::string>> TakeFrame(std::string& body) {
+  if (body.size() < kFrameHeaderBytes) return std::nullopt;
+  size_t length = 0;
+  for (size_t i = 1; i < kFrameHeaderBytes; ++i) {
+    length = (length << 8U) | static_cast<unsigned char>(body[i]);
+  }
+  if (body.size() < kFrameHeaderBytes + length) return std::nullopt;
+  std::pair frame(static_cast<FrameKind>(body[0]), body.substr(kFrameHeaderBytes, length));
+  body.erase(0, kFrameHeaderBytes + length);
+  return frame;
+}
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return std::string(Trim(value == nullptr ? "" : value));
+}
+
+Error Unreadable() {
+  return {ErrorCode::kInternal, "cannot read the server's reply: check that it is a Berth server"};
+}
+
+}  // namespace
+
+Result<Client> Client::For(const Invocation& invocation, StartServer start) {
+  if (invocation.Has("state") && invocation.Has("server")) {
+    return Misuse("--state and --server each name a server: give only one");
+  }
+  for (const char* flag : {"state", "server"}) {
+    if (invocation.Has(flag) && invocation.Get(flag).empty()) return Misuse("--{} is empty", flag);
+  }
+  Target target;
+  const std::string server = invocation.Has("server")  ? invocation.Get("server")
+                             : invocation.Has("state") ? ""
+                                                       : Variable("BERTH_SERVER");
+  if (server.empty()) {
+    BERTH_ASSIGN(target.folder, StateFolder::Find(invocation.Get("state")));
+    return Client(std::move(target), start);
+  }
+  BERTH_ASSIGN(target.address, ServerAddress::Parse(server));
+  target.token = Variable("BERTH_TOKEN");
+  target.ca_file = Variable("BERTH_CA_FILE");
+  if (Printable(target.token) != target.token) {
+    return Invalid("BERTH_TOKEN has a control character: set it to just the token");
+  }
+  return Client(std::move(target), start);
+}
+
+Result<> Client::Connect() {
+  if (connection_) return {};
+  BERTH_ASSIGN(connection_, target_.folder
+                                ? ConnectToFolder(*target_.folder, start_)
+                                : Connection::ToAddress(target_.address, target_.ca_file));
+  start_ = std::min(start_, StartServer::kIfCrashed);
+  return {};
+}
+
+Result<> Client::Send(std::string_view method, const Message& request) {
+  was_refused_ = false;
+  if (!reply_.keeps_connection()) connection_.reset();
+  reply_ = {};
+  BERTH_TRY(Connect());
+  const std::string body = request.SerializeAsString();
+  const auto written = connection_->Write(fmt::format(
+      "POST /berth.v1.Berth/{} HTTP/1.1\r\nHost: {}\r\n{}"
+      "Content-Type: application/x-protobuf\r\nContent-Length: {}\r\n\r\n{}",
+      method, target_.folder ? "localhost" : target_.address.Authority(),
+      target_.token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", target_.token),
+      body.size(), body));
+  if (written) return {};
+  // A server that refuses a request by its head does not wait for the body.
+  if (ReadToEnd(Clock::now()) && reply_.status() != 200)
+    return Drop(Refusal(reply_.body()).error());
+  return Drop(written.error());
+}
+
+Result<> Client::Receive(Message& response, Deadline deadline) {
+  BERTH_TRY(ReadToEnd(deadline));
+  if (reply_.status() != 200 || !reply_.is_protobuf()) return Refusal(reply_.body());
+  if (!response.ParseFromString(reply_.body())) return Drop(Unreadable());
+  return {};
+}
+
+Result<Client::Arrival> Client::Next(Message& message, Deadline deadline, int wake_fd) {
+  while (true) {
+    if (reply_.status() != 0 && reply_.status() != 200) {
+      BERTH_TRY(ReadToEnd(Clock::now() + 10s));
+      return Refusal(reply_.body());
+    }
+    if (const auto frame = TakeFrame(reply_.body())) {
+      if (frame->first == FrameKind::kMessage) {
+        if (!message.ParseFromString(frame->second)) return Drop(Unreadable());
+        return Arrival::kMessage;
+      }
+      if (frame->first != FrameKind::kEnd) return Drop(Refusal(frame->second).error());
+      std::ignore = ReadToEnd(Clock::now() + 10s);  // failing that, the next call reconnects
+      return Arrival::kEnd;
+    }
+    if (reply_.complete()) return Drop({ErrorCode::kUnavailable, "the server's reply broke off"});
+    BERTH_ASSIGN(const bool arrived, ReadMore(deadline, wake_fd));
+    if (!arrived) return Arrival::kNothingYet;
+  }
+}
+
+Result<bool> Client::ReadMore(Deadline deadline, int wake_fd) {
+  const auto bytes = connection_->Read(deadline, wake_fd);
+  if (!bytes) return Drop(bytes.error());
+  if (!*bytes) return false;
+  if ((*bytes)->empty()) {
+    const bool may_want_tls = !target_.folder && !target_.address.tls && reply_.status() == 0;
+    return Drop({ErrorCode::kUnavailable,
+                 fmt::format("the server closed the connection{}",
+                             may_want_tls ? " (if it uses TLS, write https://)" : "")});
+  }
+  if (const auto fed = reply_.Feed(**bytes); !fed) return Drop(fed.error());
+  return true;
+}
+
+Result<> Client::ReadToEnd(Deadline deadline) {
+  while (!reply_.complete()) {
+    BERTH_ASSIGN(const bool arrived, ReadMore(deadline, -1));
+    if (!arrived) return Drop({ErrorCode::kUnavailable, "the server did not answer in time"});
+  }
+  return {};
+}
+
+std::unexpected<Error> Client::Refusal(const std::string& bytes) {
+  v1::Error message;
+  if (!reply_.is_protobuf() || !message.ParseFromString(bytes)) {
+    const bool from_proxy = reply_.status() >= 502 && reply_.status() <= 504;
+    return Drop(Fail(from_proxy ? ErrorCode::kUnavailable : ErrorCode::kInternal,
+                     "the reply (HTTP status {}) is not from a Berth server: check its address",
+                     reply_.status())
+                    .error());
+  }
+  was_refused_ = true;
+  Error error = schema::FromMessage(message);
+  if (error.code == ErrorCode::kUnauthenticated && target_.token.empty() && !target_.folder) {
+    error.message = "this server needs a token: set BERTH_TOKEN to one from `berth token create`";
+  }
+  return std::unexpected(std::move(error));
+}
+
+std::unexpected<Error> Client::Drop(Error error) {
+  connection_.reset();
+  return std::unexpected(std::move(error));
+}
+
+bool Retry::After(const Error& error, int wake_fd) {
+  if (error.code != ErrorCode::kUnavailable) return false;
+  const Deadline now = Clock::now();
+  if (!first_failure_) {
+    first_failure_ = now;
+    Remark(fmt::format("{}; trying again", Split(error.message, '\n')[0]));
+  }
+  const Clock::duration failing = now - *first_failure_;
+  if (failing > patience_) return false;
+  AwaitInput(-1, now + std::clamp<Clock::duration>(failing / 4, 20ms, 2s), wake_fd);
+  return true;
+}
+
+void Retry::Succeeded() { first_failure_.reset(); }
+
+}  // namespace berth::cli

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+
+#include <optional>
+#include <string>
+
+#include "base/state_folder.h"
+#include "cli/background.h"
+#include "cli/connection.h"
+#include "cli/http_reply.h"
+#include "cli/invocation.h"
+
+namespace berth::cli {
+
+// Calls the API's methods, one at a time, over a connection that it opens when it needs one.
+class Client {
+ public:
+  using Message = google::protobuf::MessageLite;
+
+  // For the server that the flags or the environment name.
+  static Result<Client> For(const Invocation& invocation,
+                            StartServer start = StartServer::kIfItRan);
+
+  // A second client of the same server.
+  Client Another() const { return Client(target_, start_); }
+  // Null if the server is reached over TCP.
+  const StateFolder* folder() const { return target_.folder ? &*target_.folder : nullptr; }
+  // After a failure: true if the server itself gave it.
+  bool was_refused() const { return was_refused_; }
+
+  // Does nothing if it is connected. From then on, only a server that crashed is started again.
+  Result<> Connect();
+
+  // `patience` is how long the server may take.
+  template <typename Response>
+  Result<Response> Call(std::string_view method, const Message& request,
+                        Clock::duration patience = std::chrono::minutes(2)) {
+    Response response;
+    BERTH_TRY(Send(method, request));
+    BERTH_TRY(Receive(response, Clock::now() + patience));
+    return response;
+  }
+
+  // For a streaming method: Send, then Next until kEnd or a failure.
+  Result<> Send(std::string_view method, const Message& request);
+  enum class Arrival { kMessage, kEnd, kNothingYet };
+  // kNothingYet at the deadline, or once `wake_fd` can be read.
+  Result<Arrival> Next(Message& message, Deadline deadline, int wake_fd);
+
+ private:
+  struct Target {
+    std::optional<StateFolder> folder;
+    ServerAddress address;
+    std::string token;
+    std::string ca_file;
+  };
+
+  Client(Target target, StartServer start) : target_(std::move(target)), start_(start) {}
+
+  Result<> Receive(Message& response, Deadline deadline);
+  // False if nothing came.
+  Result<bool> ReadMore(Deadline deadline, int wake_fd);
+  Result<> ReadToEnd(Deadline deadline);
+  std::unexpected<Error> Refusal(const std::string& bytes);
+  // Gives up the connection.
+  std::unexpected<Error> Drop(Error error);
+
+  Target target_;
+  StartServer start_;
+  std::optional<Connection> connection_;
+  HttpReply reply_;
+  bool was_refused_ = false;
+};
+
+// Spaces out attempts to reach a server that has gone away.
+class Retry {
+ public:
+  explicit Retry(Clock::duration patience) : patience_(patience) {}
+
+  // Waits before the next attempt, but not past `wake_fd` becoming readable. False if `error` will
+  // not pass, or has lasted too long. The first failure in a row is remarked on.
+  bool After(const Error& error, int wake_fd = -1);
+  void Succeeded();
+
+ private:
+  Clock::duration patience_;
+  std::optional<Deadline> first_failure_;
+};
+
+}  // namespace berth::cli

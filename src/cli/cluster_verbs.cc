@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "berth/v1/api.pb.h"
+#include "cli/client.h"
+#include "cli/describe.h"
+#include "cli/table.h"
+#include "cli/verbs.h"
+
+namespace berth::cli {
+namespace {
+
+using Amounts = google::protobuf::Map<std::string, double>;
+
+std::string Amount(const std::string& resource, double amount) {
+  if (resource == kCpu || resource.starts_with("gpus")) return DescribeNumber(amount);
+  return (amount < 0 ? "-" : "") + FormatAmount(resource, std::llround(std::abs(amount)));
+}
+
+// "3/8".
+std::string FreeOf(const v1::Node& node, const std::string& resource) {
+  const auto capacity = node.capacity().find(resource);
+  if (capacity == node.capacity().end() || capacity->second == 0) return "";
+  const auto free = node.free().find(resource);
+  return fmt::format("{}/{}", Amount(resource, free == node.free().end() ? 0 : free->second),
+                     Amount(resource, capacity->second));
+}
+
+std::vector<std::string> NodeRow(const v1::Node& node) {
+  std::vector<std::string> types;
+  for (const v1::Gpu& gpu : node.gpus()) {
+    if (std::ranges::count(types, gpu.type()) == 0) types.push_back(gpu.type());
+  }
+  std::vector<std::string> domains;
+  for (const v1::Domain& domain : node.topology()) {
+    if (domain.name() != node.name()) domains.push_back(domain.level() + "=" + domain.name());
+  }
+  std::vector<std::string> taints;
+  for (const v1::Taint& taint : node.taints()) {
+    taints.push_back(fmt::format("{}{}{}:{}", taint.key(), taint.value().empty() ? "" : "=",
+                                 taint.value(), taint.effect()));
+  }
+  return {node.name(),          node.schedulable() ? "ready" : "cordoned",
+          FreeOf(node, "gpus"), Join(types, ","),
+          FreeOf(node, "cpu"),  FreeOf(node, "memory"),
+          Join(domains, ","),   Join(taints, ",")};
+}
+
+// "cpu=8,gpus=2". A quota of 0 means something, but a use of 0 does not.
+std::string ListAmounts(const Amounts& amounts, bool with_zeros) {
+  std::vector<std::string> parts;
+  for (const auto& [resource, amount] :
+       std::map<std::string, double>(amounts.begin(), amounts.end())) {
+    if (with_zeros || amount != 0) parts.push_back(resource + "=" + Amount(resource, amount));
+  }
+  return Join(parts, ",");
+}
+
+}  // namespace
+
+Result<int> Nodes(const Invocation& invocation) {
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  v1::ListNodesRequest request;
+  request.set_page_size(1000);
+  v1::ListNodesResponse all;
+  do {
+    BERTH_ASSIGN(const auto page, client.Call<v1::ListNodesResponse>("ListNodes", request));
+    all.mutable_nodes()->MergeFrom(page.nodes());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  if (invocation.WantsJson()) return PrintJson(all);
+  Table table(
+      {"NAME", "STATE", "FREE GPUS", "GPU TYPE", "FREE CPU", "FREE MEMORY", "TOPOLOGY", "TAINTS"});
+  for (const v1::Node& node : all.nodes()) {
+    table.Add(NodeRow(node), 1, node.schedulable() ? Colour::kNone : Colour::kYellow);
+  }
+  return Print(table.Text());
+}
+
+Result<int> Queues(const Invocation& invocation) {
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  BERTH_ASSIGN(const auto all,
+               client.Call<v1::ListQueuesResponse>("ListQueues", v1::ListQueuesRequest()));
+  if (invocation.WantsJson()) return PrintJson(all);
+  Table table({"QUEUE", "RUNNING", "QUEUED", "WEIGHT", "RECENT SHARE", "USED", "GUARANTEE", "LIMIT",
+               "DEFAULT TIME", "MAX TIME"});
+  std::map<std::string, std::string> child_indents;
+  for (const v1::Queue& queue : all.queues()) {
+    const std::string indent = child_indents[queue.parent()];
+    child_indents[queue.name()] = indent + "  ";
+    table.Add({indent + queue.name(), std::to_string(queue.running_jobs()),
+               std::to_string(queue.queued_jobs()), DescribeNumber(queue.weight()),
+               fmt::format("{:.0f}%", queue.recent_share() * 100), ListAmounts(queue.used(), false),
+               ListAmounts(queue.guarantee(), true), ListAmounts(queue.limit(), true),
+               queue.default_time(), queue.max_time()});
+  }
+  return Print(table.Text());
+}
+
+Result<int> Usage(const Invocation& invocation) {
+  v1::GetUsageRequest request;
+  for (const char* flag : {"since", "until", "by", "queue", "user"}) {
+    BERTH_TRY(invocation.Fill(flag, request));
+  }
+  BERTH_ASSIGN(Client client, Client::For(invocation));
+  BERTH_ASSIGN(const auto all, client.Call<v1::GetUsageResponse>("GetUsage", request));
+  if (invocation.WantsJson()) return PrintJson(all);
+  const bool csv = invocation.Get("output") == "csv";
+  Table table = csv ? Table({"period", "queue", "user", "gpu_hours", "cpu_hours"})
+                    : Table({"PERIOD", "QUEUE", "USER", "GPU-HOURS", "CPU-HOURS"});
+  const int decimals = csv ? 6 : 2;
+  for (const v1::Usage& row : all.usage()) {
+    table.Add({row.period(), row.queue(), row.user(),
+               fmt::format("{:.{}f}", row.gpu_hours(), decimals),
+               fmt::format("{:.{}f}", row.cpu_hours(), decimals)});
+  }
+  return Print(csv ? table.Csv() : table.Text());
+}
+
+}  // namespace berth::cli

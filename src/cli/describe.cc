@@ -1,0 +1,107 @@
+#include "cli/describe.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstring>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "schema/timestamps.h"
+
+namespace berth::cli {
+namespace {
+
+std::string Sentence(std::string text) {
+  if (text.empty()) return text;
+  text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+  return text.ends_with('.') ? text : text + ".";
+}
+
+std::string Amount(double amount, std::string_view noun) {
+  return fmt::format("{} {}{}", DescribeNumber(amount), noun, amount == 1 ? "" : "s");
+}
+
+}  // namespace
+
+Colour ColourOf(v1::Job::State state) {
+  switch (state) {
+    case v1::Job::queued:
+    case v1::Job::held: return Colour::kYellow;
+    case v1::Job::starting:
+    case v1::Job::running: return Colour::kGreen;
+    case v1::Job::failed: return Colour::kRed;
+    case v1::Job::cancelled: return Colour::kFaint;
+    default: return Colour::kNone;
+  }
+}
+
+std::string DescribeTime(const google::protobuf::Timestamp& time) {
+  return FormatTime(schema::FromTimestamp(time), WallClock());
+}
+
+std::string DescribeNumber(double number) { return FormatMilli(std::llround(number * kMilli)); }
+
+std::string DescribeTotals(const v1::Totals& totals) {
+  std::vector<std::string> parts = {Count(totals.replicas(), "replica")};
+  if (totals.gpus() > 0) parts.push_back(Amount(totals.gpus(), "GPU"));
+  if (totals.cpu() > 0) parts.push_back(Amount(totals.cpu(), "CPU"));
+  if (totals.memory_bytes() > 0) {
+    parts.push_back(FormatBytes(std::llround(totals.memory_bytes())) + " of memory");
+  }
+  return Join(parts, ", ");
+}
+
+std::string DescribeEstimate(const v1::Estimate& estimate) {
+  if (!estimate.has_start_time()) return "";
+  return (estimate.promised() ? "by " : "about ") + DescribeTime(estimate.start_time());
+}
+
+std::string DescribeEnd(const v1::Replica& replica) {
+  std::vector<std::string> parts;
+  if (!replica.reason().empty() && replica.reason() != "exited") {
+    parts.push_back(replica.reason());
+    std::ranges::replace(parts.back(), '_', ' ');
+  }
+  if (replica.has_signal()) {
+    parts.push_back(fmt::format("signal {} ({})", replica.signal(), strsignal(replica.signal())));
+  } else if (replica.has_exit_code()) {
+    parts.push_back(fmt::format("exit code {}", replica.exit_code()));
+  }
+  if (!replica.message().empty()) parts.push_back(replica.message());
+  return Join(parts, ", ");
+}
+
+std::string DescribeDevices(const v1::Replica& replica) {
+  std::vector<std::string> devices;
+  for (const uint32_t device : replica.devices()) devices.push_back(std::to_string(device));
+  return Join(devices, ",");
+}
+
+std::string DescribeOutcome(const v1::Job& job) {
+  return fmt::format(
+      "job {} {}{}{}", job.id(),
+      job.state() == v1::Job::cancelled ? "was cancelled" : v1::Job::State_Name(job.state()),
+      job.message().empty() ? "" : ": ", job.message());
+}
+
+std::string DescribeWait(const std::string& subject, const v1::Explanation& why) {
+  const bool has_run = why.state() == v1::Job::succeeded || why.state() == v1::Job::failed;
+  std::string text = why.position() > 0
+                         ? fmt::format("{} is {} in queue {}.", subject,
+                                       Ordinal(static_cast<int64_t>(why.position())), why.queue())
+                         : fmt::format("{} {} {}.", subject, has_run ? "has" : "is",
+                                       v1::Job::State_Name(why.state()));
+  if (!why.message().empty()) text += " " + Sentence(why.message());
+  if (why.estimate().has_start_time()) {
+    const std::string time = DescribeTime(why.estimate().start_time());
+    if (!why.message().contains(time)) {
+      text += why.estimate().promised() ? fmt::format("\nIt starts by {}.", time)
+                                        : fmt::format("\nIt should start at about {}.", time);
+    }
+  }
+  for (const std::string& advice : why.advice()) text += "\n" + Sentence(advice);
+  return text;
+}
+
+}  // namespace berth::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+// Jobs in words. Nothing here is made printable.
+
+#include <string>
+
+#include "berth/v1/job.pb.h"
+#include "cli/terminal.h"
+
+namespace berth::cli {
+
+Colour ColourOf(v1::Job::State state);
+// "14:20", or with the date if that is not today.
+std::string DescribeTime(const google::protobuf::Timestamp& time);
+// "0.25", "128".
+std::string DescribeNumber(double number);
+// "4 replicas, 32 GPUs, 96 CPUs, 1.5Ti of memory".
+std::string DescribeTotals(const v1::Totals& totals);
+// "by 14:20" if it is promised, else "about 14:20". Empty if there is none.
+std::string DescribeEstimate(const v1::Estimate& estimate);
+// "exit code 3", "signal 9 (Killed)", "out of memory".
+std::string DescribeEnd(const v1::Replica& replica);
+// "0,1,2".
+std::string DescribeDevices(const v1::Replica& replica);
+// "job 7 failed: ...".
+std::string DescribeOutcome(const v1::Job& job);
+// Sentences, on one or more lines. `subject` names the job.
+std::string DescribeWait(const std::string& subject, const v1::Explanation& why);
+
+}  // namespace berth::cli

@@ -1,0 +1,242 @@
+#include "cli/submission.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "schema/hints.h"
+#include "schema/job_rules.h"
+#include "schema/json.h"
+
+namespace berth::cli {
+namespace {
+
+using google::protobuf::Message;
+
+struct JobFlag {
+  const char* names;
+  const char* value;
+  // With the names that files use.
+  std::string_view field;
+  const char* help;
+};
+
+constexpr std::array<JobFlag, 22> kJobFlags = {{
+    {"-r,--replicas", "COUNT", "replicas", "How many copies start together; by default 1"},
+    {"-g,--gpus", "AMOUNT", "gpus", "GPUs for each replica: whole ones, or a part of one"},
+    {"--gpu-type", "TYPES", "gpuType", "In order of preference, as in h100,a100"},
+    {"-c,--cpu", "AMOUNT", "cpu", "Cores for each replica, as in 8 or 0.5"},
+    {"-m,--memory", "AMOUNT", "memory", "Memory for each replica, as in 16G; also a limit"},
+    {"-t,--time", "DURATION", "time", "The time limit, as in 90m, 6h or 1-12:00:00"},
+    {"--image", "IMAGE", "image", "The container image"},
+    {"-e,--env", "NAME[=VALUE]", "env", "Set a variable, or pass on your own; may be repeated"},
+    {"--workdir", "FOLDER", "workdir", "Where the command starts"},
+    {"--command", "SCRIPT", "command", "A line for /bin/sh, in place of COMMAND"},
+    {"--args", "WORD", "args", "An argument for the image's entrypoint; may be repeated"},
+    {"--name", "NAME", "name", "By default, that of the program or the image"},
+    {"-q,--queue", "QUEUE", "queue", "By default, the queue named default"},
+    {"--priority", "NUMBER", "priority", "Higher starts first"},
+    {"--preemptible", "", "preemptible",
+     "It may be evicted, and so may use lent and reserved room"},
+    {"--resources", "NAME=AMOUNT", "resources", "Other resources for each replica"},
+    {"--limits", "NAME=AMOUNT", "limits", "Bounds on use, as in cpu=4,memory=32G"},
+    {"--node-selector", "KEY=VALUE", "nodeSelector", "Only nodes with these labels"},
+    {"--tolerations", "TAINTS", "tolerations", "Also nodes with these, each KEY[=VALUE][:EFFECT]"},
+    {"--topology-required", "LEVEL", "topology.required", "All replicas share one rack, block..."},
+    {"--topology-preferred", "LEVEL", "topology.preferred", "They share one if they can"},
+    {"--wait-for-nodes", "", "waitForNodes", "Queue it even if no present node could hold it"},
+}};
+
+std::string NameOf(const JobFlag& flag) { return Flag{flag.names}.LongName(); }
+
+Result<> SetVariable(const std::string& assignment, Message& role) {
+  const size_t equals = assignment.find('=');
+  const std::string name = assignment.substr(0, equals);
+  const char* value =
+      equals == std::string::npos ? std::getenv(name.c_str()) : assignment.c_str() + equals + 1;
+  if (value == nullptr) return Invalid("{0} is not set here: write {0}=VALUE", name);
+  return schema::FillField("env." + name, EscapeRawBytes(value), role);
+}
+
+Result<> SetEntries(std::string_view field, std::string_view entries, Message& role) {
+  for (const std::string_view entry : Split(entries, ',')) {
+    const size_t equals = entry.find('=');
+    if (equals == std::string_view::npos)
+      return Invalid("\"{}\" has no =: write NAME=VALUE", entry);
+    BERTH_TRY(schema::FillField(fmt::format("{}.{}", field, Trim(entry.substr(0, equals))),
+                                Trim(entry.substr(equals + 1)), role));
+  }
+  return {};
+}
+
+// In the form of `kubectl taint`.
+v1::Toleration ParseToleration(std::string_view text) {
+  v1::Toleration toleration;
+  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
+    toleration.set_effect(std::string(text.substr(colon + 1)));
+    text = text.substr(0, colon);
+  }
+  const size_t equals = text.find('=');
+  toleration.set_key(std::string(text.substr(0, equals)));
+  if (equals != std::string_view::npos) {
+    toleration.set_value(std::string(text.substr(equals + 1)));
+  } else if (!text.empty()) {
+    toleration.set_operator_("Exists");
+  }
+  return toleration;
+}
+
+// `role` is a Role, or a JobSpec that has its one role's fields.
+template <typename Role>
+Result<> SetRoleField(const std::string& field, const std::string& value, Role& role) {
+  if (field == "env") return SetVariable(value, role);
+  if (schema::FindField(*Role::descriptor(), field)->is_map())
+    return SetEntries(field, value, role);
+  if (field != "tolerations") return schema::FillField(field, EscapeRawBytes(value), role);
+  for (const std::string_view taint : Split(value, ',')) {
+    *role.add_tolerations() = ParseToleration(Trim(taint));
+  }
+  return {};
+}
+
+// Lists replace the file's, and maps add to it.
+template <typename Role>
+Result<> Override(const std::string& field, const std::vector<std::string>& values, Role& role) {
+  const auto* descriptor = schema::FindField(*Role::descriptor(), field);
+  if (!descriptor->is_map()) Role::GetReflection()->ClearField(&role, descriptor);
+  if (field == "command") role.clear_args();
+  for (const std::string& value : values) BERTH_TRY(SetRoleField(field, value, role));
+  return {};
+}
+
+Result<> ApplyFlag(const JobFlag& flag, const std::vector<std::string>& values, v1::JobSpec& job) {
+  const std::string field(flag.field);
+  if (field == "name" || schema::FindField(*v1::Role::descriptor(), field) == nullptr) {
+    return schema::FillField(field, values.back(), job);
+  }
+  if (job.roles().empty()) return Override(field, values, job);
+  if (job.roles_size() > 1 && field != "env") {
+    return Invalid("the job has several roles: set this in the file, for those that need it");
+  }
+  for (v1::Role& role : *job.mutable_roles()) BERTH_TRY(Override(field, values, role));
+  return {};
+}
+
+template <typename Role>
+void SetCommand(const std::vector<std::string>& words, Role& role) {
+  role.clear_command();
+  role.clear_args();
+  for (const std::string& word : words) role.add_command(EscapeRawBytes(word));
+}
+
+Result<> ApplyCommandLine(const Invocation& invocation, v1::JobSpec& job) {
+  if (!invocation.operands.empty()) {
+    if (job.roles_size() > 1) return Misuse("the job has several roles: give commands in the file");
+    if (job.roles().empty()) {
+      SetCommand(invocation.operands, job);
+    } else {
+      SetCommand(invocation.operands, *job.mutable_roles(0));
+    }
+  }
+  for (const JobFlag& flag : kJobFlags) {
+    const std::string name = NameOf(flag);
+    if (!invocation.Has(name)) continue;
+    if (const auto applied = ApplyFlag(flag, invocation.All(name), job); !applied) {
+      return Invalid("--{}: {}", name, applied.error().message);
+    }
+  }
+  return {};
+}
+
+Result<> CheckUsage(const Invocation& invocation) {
+  const std::vector<std::string>& command = invocation.operands;
+  if (command.empty() && !invocation.Has("file") && !invocation.Has("image") &&
+      !invocation.Has("command")) {
+    return Misuse(
+        "there is nothing to run: give a command, as in `-- python train.py`, or -f FILE");
+  }
+  if (invocation.All("file").size() > 1) {
+    return Misuse("-f takes one file: join several jobs in it with lines of ---");
+  }
+  if (invocation.All("command").size() > 1 ||
+      (invocation.Has("command") && (!command.empty() || invocation.Has("args")))) {
+    return Misuse("--command is the whole command line: give no other command, and no --args");
+  }
+  if (!command.empty() && !invocation.Has("file") && access(command[0].c_str(), X_OK) != 0 &&
+      std::ranges::any_of(std::array{".yaml", ".yml", ".json"},
+                          [&](const char* ending) { return command[0].ends_with(ending); })) {
+    return Misuse("{0} would be run as a program: for a job file, write -f {0}", command[0]);
+  }
+  return {};
+}
+
+Result<std::vector<schema::Document>> ReadJobFile(const std::string& path) {
+  const std::string name = path == "-" ? "<stdin>" : path;
+  BERTH_ASSIGN(std::string bytes, path == "-" ? ReadAll(STDIN_FILENO) : ReadFile(path));
+  if (bytes.starts_with("#!") && bytes.substr(0, bytes.find('\n')).contains("sh")) {
+    return Invalid("{0} is a script, not a job file: leave out -f, and write `-- bash {0}`", name);
+  }
+  BERTH_ASSIGN(auto documents, schema::Document::Parse(name, std::move(bytes)));
+  if (documents.empty()) return Invalid("{} has no job in it: a job needs a command", name);
+  return documents;
+}
+
+}  // namespace
+
+std::vector<Flag> JobFlags() {
+  std::vector<Flag> flags;
+  flags.reserve(kJobFlags.size());
+  for (const JobFlag& flag : kJobFlags) flags.push_back({flag.names, flag.value, flag.help});
+  return flags;
+}
+
+Result<Submission> Submission::From(const Invocation& invocation) {
+  BERTH_TRY(CheckUsage(invocation));
+  Submission submission(invocation);
+  if (invocation.Has("file")) {
+    BERTH_ASSIGN(submission.documents_, ReadJobFile(invocation.Get("file")));
+  }
+  submission.jobs_.resize(std::max<size_t>(submission.documents_.size(), 1));
+  for (size_t i = 0; i < submission.jobs_.size(); ++i) {
+    v1::JobSpec& job = submission.jobs_[i];
+    if (!submission.documents_.empty()) BERTH_TRY(submission.documents_[i].Fill(job));
+    BERTH_TRY(ApplyCommandLine(invocation, job));
+    if (auto checked = schema::CheckJob(job); !checked) {
+      return std::unexpected(submission.Locate(std::move(checked).error(), i));
+    }
+  }
+  return submission;
+}
+
+Error Submission::Locate(Error error, size_t index) const {
+  const auto after_index = [](std::string_view path) {
+    path.remove_prefix(path.find(']') + 1);
+    return std::string(path.substr(path.starts_with('.') ? 1 : 0));
+  };
+  const bool in_batch = error.field.starts_with("jobs[");
+  if (in_batch) {
+    index = ParseNumber<size_t>(error.field.substr(5, error.field.find(']') - 5)).value_or(0);
+    error.field = after_index(error.field);
+  }
+  if (error.field.empty() && !in_batch) return error;
+  if (error.field == "idempotencyKey") return {error.code, error.message, "idempotency-key"};
+
+  const bool in_role = error.field.starts_with("roles[");
+  const std::string field = in_role ? after_index(error.field) : error.field;
+  const auto* flag = std::ranges::find_if(kJobFlags, [&](const JobFlag& candidate) {
+    return field.starts_with(candidate.field) && !(in_role && candidate.field == "name");
+  });
+  const bool has_flag =
+      flag != kJobFlags.end() && (flag->field != "command" || invocation_->Has("command"));
+  if (has_flag && (documents_.empty() || invocation_->Has(NameOf(*flag)))) {
+    return {error.code, fmt::format("--{}: {}", NameOf(*flag), error.message)};
+  }
+  if (index < documents_.size()) return documents_[index].Locate(std::move(error));
+  return {error.code, error.message};
+}
+
+}  // namespace berth::cli

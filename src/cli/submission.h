@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "berth/v1/spec.pb.h"
+#include "cli/invocation.h"
+#include "cli/verbs.h"
+#include "schema/document.h"
+
+namespace berth::cli {
+
+// The flags that set a job's fields.
+std::vector<Flag> JobFlags();
+
+// The jobs that a file and flags describe, and where each of their fields came from.
+class Submission {
+ public:
+  // Flags override the file. Every job has passed CheckJob. `invocation` must outlive the result.
+  static Result<Submission> From(const Invocation& invocation);
+
+  // As they were given. There is at least one.
+  const std::vector<v1::JobSpec>& jobs() const { return jobs_; }
+
+  // Moves the field of an error about job number `index` into its message, as a file and line or
+  // as a flag. A field that starts with "jobs[2]." gives the number itself.
+  Error Locate(Error error, size_t index = 0) const;
+
+ private:
+  explicit Submission(const Invocation& invocation) : invocation_(&invocation) {}
+
+  const Invocation* invocation_;
+  // One for each job, or none.
+  std::vector<schema::Document> documents_;
+  std::vector<v1::JobSpec> jobs_;
+};
+
+}  // namespace berth::cli

@@ -1,0 +1,69 @@
+#pragma once
+
+// Everything that the command can do.
+
+#include <string>
+#include <vector>
+
+#include "cli/invocation.h"
+
+namespace berth::cli {
+
+struct Flag {
+  std::string LongName() const { return names.substr(names.find("--") + 2); }
+
+  // "--name" or "-n,--name".
+  std::string names;
+  // What help calls its value. Empty if it takes none.
+  std::string value;
+  std::string help;
+  // If there are any, the value must be one of them.
+  std::vector<std::string> choices;
+};
+
+enum class Operands {
+  kNone,
+  kOne,
+  kOneOrMore,
+  kCommand,  // flags end at the first of them
+};
+
+struct Verb {
+  // One word, or two.
+  std::string name;
+  std::string summary;
+  // Gives the exit code. Null if berthd does the work.
+  Result<int> (*act)(const Invocation&) = nullptr;
+  Operands operands = Operands::kNone;
+  // What help calls them.
+  std::string operand;
+  std::vector<Flag> flags;
+  std::vector<std::string> examples;
+  // Whether its exit code is the job's, so that its own failure needs another than 1.
+  bool passes_exit_code = false;
+};
+
+// In the order of the help.
+std::vector<Verb> AllVerbs();
+
+Result<int> Run(const Invocation& invocation);
+Result<int> Submit(const Invocation& invocation);
+Result<int> List(const Invocation& invocation);
+Result<int> Show(const Invocation& invocation);
+Result<int> Why(const Invocation& invocation);
+Result<int> Logs(const Invocation& invocation);
+Result<int> Wait(const Invocation& invocation);
+Result<int> Cancel(const Invocation& invocation);
+Result<int> Hold(const Invocation& invocation);
+Result<int> Release(const Invocation& invocation);
+Result<int> Update(const Invocation& invocation);
+Result<int> Nodes(const Invocation& invocation);
+Result<int> Queues(const Invocation& invocation);
+Result<int> Usage(const Invocation& invocation);
+Result<int> CreateToken(const Invocation& invocation);
+Result<int> ListTokens(const Invocation& invocation);
+Result<int> RevokeToken(const Invocation& invocation);
+Result<int> ServerStatus(const Invocation& invocation);
+Result<int> StopServer(const Invocation& invocation);
+
+}  // namespace berth::cli
