@@ -10,13 +10,13 @@ namespace {
 
 constexpr std::string_view kRoleHostsPrefix = "BERTH_HOSTS_";
 
+}  // namespace
+
 std::string RoleHostsVariable(const std::string& role) {
   std::string name = std::string(kRoleHostsPrefix) + ToUpper(role);
   std::ranges::replace(name, '-', '_');
   return name;
 }
-
-}  // namespace
 
 std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& start, int replica,
                                                       const std::vector<Rendezvous>& roles) {

@@ -20,6 +20,9 @@ struct Rendezvous {
 std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& start, int replica,
                                                       const std::vector<Rendezvous>& roles);
 
+// The name of the variable that lists a role's hosts.
+std::string RoleHostsVariable(const std::string& role);
+
 // Variables that describe a replica, and that ReplicaEnvironment sets only for some. A job that is
 // submitted from inside another must not inherit them.
 bool IsReplicaVariable(std::string_view name);

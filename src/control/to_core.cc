@@ -77,6 +77,8 @@ core::Role ToCore(const v1::Role& spec, const internal::Demand& demand) {
   for (const v1::Toleration& toleration : spec.tolerations()) {
     role.tolerations.push_back(ToToleration(toleration));
   }
+  // Clusters taint their GPU nodes with this to keep other work off.
+  if (role.gpu_milli > 0) role.tolerations.push_back({.key = "nvidia.com/gpu"});
   return role;
 }
 

@@ -1,11 +1,7 @@
 berth_library(daemon
   SOURCES config_watcher.cc server.cc server_options.cc state_claim.cc
   PUBLIC berth_control berth_net berth_schema
-  PRIVATE berth_api berth_local_backend $<TARGET_NAME_IF_EXISTS:berth_store>)
-if(TARGET berth_kubernetes_backend)
-  target_link_libraries(berth_daemon PRIVATE berth_kubernetes_backend)
-  set_source_files_properties(server.cc PROPERTIES COMPILE_DEFINITIONS BERTH_KUBERNETES)
-endif()
+  PRIVATE berth_api berth_backend_kubernetes berth_local_backend $<TARGET_NAME_IF_EXISTS:berth_store>)
 
 if(TARGET berth_store)
   add_executable(berthd main.cc)

@@ -108,12 +108,8 @@ class Server final : public api::Host {
 
   Result<std::unique_ptr<control::Backend>> OpenBackend(const std::string& install_id) {
     if (options_.backend == kKubernetesBackend) {
-#ifdef BERTH_KUBERNETES
       return backends::OpenKubernetesBackend(
           loop_, {options_.kubeconfig, options_.kube_context, install_id});
-#else
-      return Invalid("this build has no Kubernetes backend for install {}", install_id);
-#endif
     }
     BERTH_ASSIGN(const std::string shim, SiblingProgram("berth-shim"));
     return backends::OpenLocalBackend(loop_, {folder_.replicas(), shim});

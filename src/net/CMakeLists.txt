@@ -6,3 +6,8 @@ berth_library(net
 berth_test(net
   SOURCES event_loop_test.cc http_server_test.cc tcp_address_test.cc
   LIBRARIES berth_net)
+
+berth_library(http_client
+  SOURCES http_client.cc
+  PUBLIC berth_net
+  PRIVATE CURL::libcurl)

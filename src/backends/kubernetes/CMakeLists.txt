@@ -1,0 +1,5 @@
+berth_library(backend_kubernetes
+  SOURCES attempt.cc cluster_view.cc gate.cc inventory.cc kubernetes_backend.cc manifests.cc
+          names.cc outcome.cc removal.cc replica.cc step.cc
+  PUBLIC berth_backends berth_net
+  PRIVATE berth_kube Boost::json)

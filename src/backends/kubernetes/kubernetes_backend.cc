@@ -1,0 +1,236 @@
+#include "backends/kubernetes/kubernetes_backend.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "backends/kubernetes/attempt.h"
+#include "backends/kubernetes/cluster_view.h"
+#include "backends/kubernetes/removal.h"
+#include "base/log.h"
+#include "kube/access.h"
+
+namespace berth::backends {
+namespace kubernetes {
+namespace {
+
+class KubernetesBackend final : public control::Backend {
+ public:
+  KubernetesBackend(std::unique_ptr<kube::Client> client, std::string install_id)
+      : client_(std::move(client)),
+        install_id_(std::move(install_id)),
+        name_space_(client_->access().name_space),
+        sweep_step_(
+            *client_, [this] { FindStrayServices(); },
+            [](const std::string& problem) { LogWarning("cannot sweep yet: {}", problem); }) {}
+
+  control::BackendTraits traits() const override {
+    return {.name = "kubernetes", .runs_images = true};
+  }
+
+  void Connect(EventSink sink) override {
+    emit_ = std::move(sink);
+    view_.emplace(
+        *client_, install_id_,
+        ClusterView::Listener{.emit = emit_,
+                              .on_own_pod = [this](AttemptId id, const OwnPod& pod,
+                                                   bool gone) { OnOwnPod(id, pod, gone); },
+                              .on_change = [this](bool relisted) { OnViewChanged(relisted); }});
+    DrainSoon();
+  }
+
+  // Commands wait for the next turn of the loop, since the sink may send them from inside an
+  // attempt, and for the first lists, since those show what an earlier server left.
+  void Send(const internal::Command& command) override {
+    // Were this queued, it could start afresh an attempt that is withdrawn in the meantime.
+    if (command.has_start() && Find(command.start().key()) != nullptr) return;
+    commands_.push_back(command);
+    DrainSoon();
+  }
+
+ private:
+  Attempt* Find(const internal::AttemptKey& key) const {
+    const auto found = attempts_.find(AttemptId::Of(key));
+    return found == attempts_.end() ? nullptr : found->second.get();
+  }
+
+  void DrainSoon() {
+    if (!draining_) draining_ = client_->loop().After(Duration::zero(), [this] { Drain(); });
+  }
+
+  void Drain() {
+    draining_.reset();
+    withdrawn_.clear();
+    listed_ |= view_->current();
+    for (; listed_ && !commands_.empty(); commands_.pop_front()) Execute(commands_.front());
+    if (reported_problem_ == view_->problem()) return;
+    reported_problem_ = view_->problem();
+    LogInfo("Kubernetes: {}", view_->current() ? "up to date" : view_->problem());
+    internal::Event event;
+    event.mutable_health()->set_problem(*reported_problem_);
+    emit_(event);
+  }
+
+  void Execute(const internal::Command& command) {
+    if (command.has_configure()) {
+      const std::string& configured = command.configure().kubernetes().namespace_();
+      name_space_ = configured.empty() ? client_->access().name_space : configured;
+    } else if (command.has_start()) {
+      Start(command.start());
+    } else if (command.has_stop()) {
+      if (Attempt* attempt = Find(command.stop().key())) attempt->Stop();
+    } else if (command.has_output_saved()) {
+      const internal::OutputSaved& saved = command.output_saved();
+      if (Attempt* attempt = Find(saved.key())) attempt->ConfirmOutput(saved);
+    } else if (command.has_forget()) {
+      Forget(command.forget());
+    } else if (command.has_sweep()) {
+      Sweep();
+    }
+  }
+
+  // An attempt stays in the namespace where its pods are, whatever the config says by now.
+  Site Locate(AttemptId id) const {
+    const auto pods = view_->own_pods().find(id);
+    return {install_id_,
+            pods == view_->own_pods().end() ? name_space_ : pods->second.begin()->second.name_space,
+            id};
+  }
+
+  void Start(const internal::Start& start) {
+    if (Find(start.key()) != nullptr) return;
+    const AttemptId id = AttemptId::Of(start.key());
+    removals_.erase(id);
+    leaving_.erase(id);
+    attempts_[id] = std::make_unique<Attempt>(
+        Context{.client = *client_,
+                .view = *view_,
+                .emit = emit_,
+                .site = start.resumed() ? Locate(id) : Site{install_id_, name_space_, id},
+                .start = start},
+        Attempt::Hooks{
+            .awaits_removal = [this](const internal::Start& next) { return AwaitsRemoval(next); },
+            .on_ended = [this, id] { NoteLeaving(*attempts_.at(id)); },
+            .on_withdrawn =
+                [this, id] {
+                  withdrawn_.push_back(std::move(attempts_.extract(id).mapped()));
+                  DrainSoon();
+                }});
+  }
+
+  void NoteLeaving(const Attempt& attempt) {
+    std::set<std::string>& nodes = leaving_[attempt.site().id];
+    for (const auto& replica : attempt.start().replicas()) nodes.insert(replica.node());
+  }
+
+  bool AwaitsRemoval(const internal::Start& start) const {
+    return std::ranges::any_of(leaving_, [&start](const auto& leaving) {
+      return std::ranges::any_of(start.replicas(), [&leaving](const auto& replica) {
+        return leaving.second.contains(replica.node());
+      });
+    });
+  }
+
+  void Forget(const internal::AttemptKey& key) {
+    const AttemptId id = AttemptId::Of(key);
+    const Attempt* attempt = Find(key);
+    if (attempt == nullptr) return Remove(Locate(id));
+    NoteLeaving(*attempt);
+    Remove(attempt->site());
+    attempts_.erase(id);
+  }
+
+  void Remove(const Site& site) {
+    if (removals_.contains(site.id)) return;
+    removals_[site.id] =
+        std::make_unique<Removal>(*client_, site, Removal::Pods::kGracefully, [this, id = site.id] {
+          leaving_.erase(id);
+          removals_.erase(id);
+        });
+  }
+
+  void Sweep() {
+    swept_ = true;
+    for (const auto& [id, pods] : view_->own_pods()) {
+      if (!attempts_.contains(id)) Remove(Locate(id));
+    }
+    sweep_path_ = "/api/v1/services";
+    FindStrayServices();
+  }
+
+  void FindStrayServices() {
+    if (sweep_path_.empty() || sweep_step_.busy()) return;
+    const std::string selector = net::UrlEscape(fmt::format("{}={}", kServerLabel, install_id_));
+    sweep_step_.Send({.path = sweep_path_ + "?labelSelector=" + selector},
+                     [this](const kube::Response& response) { OnServices(response); });
+  }
+
+  void OnServices(const kube::Response& response) {
+    const std::string own_path = kube::CorePath(name_space_, "services");
+    if (std::exchange(sweep_path_, "") != own_path && response.status == 403) {
+      sweep_path_ = own_path;
+    } else if (!response.ok()) {
+      LogError("cannot sweep: {}", kube::RefusalMessage(response));
+    }
+    const kube::JsonDocument list(response.body);
+    for (const kube::Json service : list.root()["items"].items()) {
+      const auto id = OwningAttempt(service, install_id_);
+      if (id && !attempts_.contains(*id)) {
+        Remove({install_id_, service["metadata"]["namespace"].string(), *id});
+      }
+    }
+  }
+
+  void OnOwnPod(AttemptId id, const OwnPod& pod, bool gone) {
+    if (gone) stray_deletions_.erase(pod.uid);
+    if (const auto attempt = attempts_.find(id); attempt != attempts_.end()) {
+      attempt->second->Observe(pod, gone);
+    } else if (swept_ && !gone && !pod.deleting && !removals_.contains(id)) {
+      // A creation whose answer was lost can land after its attempt has been removed.
+      stray_deletions_[pod.uid] = client_->Send(
+          DeletePod(pod), [](const Result<kube::Response>& /*next_sweep_retries*/) {});
+    }
+  }
+
+  void OnViewChanged(bool relisted) {
+    for (const auto& [id, attempt] : attempts_) attempt->OnViewChanged(relisted);
+    DrainSoon();
+  }
+
+  const std::unique_ptr<kube::Client> client_;
+  const std::string install_id_;
+  std::string name_space_;
+  EventSink emit_;
+  std::optional<ClusterView> view_;
+  bool listed_ = false;
+  std::optional<std::string> reported_problem_;
+
+  std::deque<internal::Command> commands_;
+  Subscription draining_;
+  std::map<AttemptId, std::unique_ptr<Attempt>> attempts_;
+  std::vector<std::unique_ptr<Attempt>> withdrawn_;
+  std::map<AttemptId, std::unique_ptr<Removal>> removals_;
+  // The nodes of attempts that have ended, until their pods are deleted.
+  std::map<AttemptId, std::set<std::string>> leaving_;
+
+  bool swept_ = false;
+  // Where stray Services are still to be looked for.
+  std::string sweep_path_;
+  Step sweep_step_;
+  std::map<std::string, kube::Call> stray_deletions_;
+};
+
+}  // namespace
+}  // namespace kubernetes
+
+Result<std::unique_ptr<control::Backend>> OpenKubernetesBackend(net::EventLoop& loop,
+                                                                const KubernetesOptions& options) {
+  BERTH_ASSIGN(kube::Access access, kube::FindAccess(options.kubeconfig, options.context));
+  BERTH_ASSIGN(auto client, kube::Client::Open(loop, std::move(access)));
+  return std::make_unique<kubernetes::KubernetesBackend>(std::move(client), options.install_id);
+}
+
+}  // namespace berth::backends

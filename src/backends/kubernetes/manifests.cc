@@ -1,0 +1,202 @@
+#include "backends/kubernetes/manifests.h"
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "kube/quantity.h"
+
+namespace berth::backends::kubernetes {
+namespace {
+
+namespace json = boost::json;
+using Variables = std::map<std::string, std::string>;
+
+// Every pod has its own address, so all can use PyTorch's default.
+constexpr int kMasterPort = 29500;
+
+json::object Selector(const Site& site) {
+  return {{kServerLabel, site.install_id},
+          {kJobLabel, std::to_string(site.id.job)},
+          {kAttemptLabel, std::to_string(site.id.attempt)}};
+}
+
+json::object Metadata(const Site& site, const std::string& name, const std::string& owner) {
+  json::object labels = Selector(site);
+  labels["app.kubernetes.io/managed-by"] = "berth";
+  json::object metadata{{"name", name}, {"labels", std::move(labels)}};
+  if (!owner.empty()) {
+    metadata["ownerReferences"].emplace_array().emplace_back(json::object{{"apiVersion", "v1"},
+                                                                          {"kind", "Service"},
+                                                                          {"name", site.Name()},
+                                                                          {"uid", owner},
+                                                                          {"controller", true}});
+  }
+  return metadata;
+}
+
+// `text` such that the kubelet's expansion of $(NAME) gives it back.
+Result<json::string> Literal(const std::string& text) {
+  const std::string bytes = RestoreRawBytes(text);
+  if (!IsUtf8(bytes)) {
+    return Invalid("Kubernetes carries only UTF-8 in arguments and variables; encode \"{}\"",
+                   Printable(bytes.substr(0, 200)));
+  }
+  json::string escaped;
+  for (const char c : bytes) escaped.append(c == '$' ? 2 : 1, c);
+  return escaped;
+}
+
+Result<json::array> Literals(const google::protobuf::RepeatedPtrField<std::string>& words) {
+  json::array literals;
+  for (const std::string& word : words) {
+    BERTH_ASSIGN(literals.emplace_back(nullptr), Literal(word));
+  }
+  return literals;
+}
+
+Result<json::array> Environment(const Site& site, const Variables& variables,
+                                const Variables& shared) {
+  json::array env;
+  for (const auto& [name, value] : variables) {
+    json::object variable{{"name", name}};
+    const auto source = std::ranges::find(shared, value, &Variables::value_type::second);
+    if (source == shared.end()) {
+      BERTH_ASSIGN(variable["value"], Literal(value));
+    } else {
+      variable["valueFrom"].emplace_object()["configMapKeyRef"] =
+          json::object{{"name", site.Name()}, {"key", source->first}};
+    }
+    env.emplace_back(std::move(variable));
+  }
+  return env;
+}
+
+json::object Resources(const internal::Start::Role& role) {
+  json::object requests;
+  json::object limits;
+  for (const auto& [name, amount] : role.request().resources()) {
+    requests[name] = kube::FormatQuantity(name, amount);
+    const bool cannot_be_overcommitted = name.contains('/') || name.starts_with("hugepages-");
+    if (cannot_be_overcommitted || (name == kMemory && role.spec().has_memory())) {
+      limits[name] = requests[name];
+    }
+  }
+  for (const auto& [name, amount] : role.limits()) {
+    limits[name] = kube::FormatQuantity(name, amount);
+  }
+  if (const int64_t gpus = (role.request().gpu_milli() + kMilli - 1) / kMilli; gpus > 0) {
+    limits[kGpuResource] = requests[kGpuResource] = std::to_string(gpus);
+  }
+  return {{"requests", std::move(requests)}, {"limits", std::move(limits)}};
+}
+
+json::array Tolerations(const internal::Start::Role& role) {
+  json::array tolerations;
+  for (const v1::Toleration& each : role.spec().tolerations()) {
+    tolerations.emplace_back(
+        json::object{{"key", each.key()},
+                     {"operator", each.key().empty() ? "Exists" : each.operator_().c_str()},
+                     {"value", each.value()},
+                     {"effect", each.effect()}});
+  }
+  if (role.request().gpu_milli() > 0) {
+    tolerations.emplace_back(json::object{{"key", kGpuResource}, {"operator", "Exists"}});
+  }
+  return tolerations;
+}
+
+template <typename Map>
+json::object ToObject(const Map& map) {
+  json::object object;
+  for (const auto& [key, value] : map) object[key] = value;
+  return object;
+}
+
+}  // namespace
+
+Manifests::Manifests(const Site& site, const internal::Start& start)
+    : site_(site), start_(start), rendezvous_(start.roles_size(), {.master_port = kMasterPort}) {
+  const std::string domain = NeedsGate(start) ? "." + site.Name() : "";
+  for (int i = 0; i < start.replicas_size(); ++i) {
+    rendezvous_[start.replicas(i).role()].hosts.push_back(HostName(start, i) + domain);
+  }
+  if (!NeedsGate(start)) return;
+  for (int i = 0; i < start.roles_size(); ++i) {
+    shared_[RoleHostsVariable(start.roles(i).spec().name())] = Join(rendezvous_[i].hosts, ",");
+  }
+}
+
+std::string Manifests::Service() const {
+  return json::serialize(json::object{{"apiVersion", "v1"},
+                                      {"kind", "Service"},
+                                      {"metadata", Metadata(site_, site_.Name(), "")},
+                                      {"spec", json::object{{"clusterIP", "None"},
+                                                            {"publishNotReadyAddresses", true},
+                                                            {"selector", Selector(site_)}}}});
+}
+
+std::string Manifests::ConfigMap(const std::string& owner) const {
+  return json::serialize(json::object{{"apiVersion", "v1"},
+                                      {"kind", "ConfigMap"},
+                                      {"metadata", Metadata(site_, site_.Name(), owner)},
+                                      {"immutable", true},
+                                      {"data", ToObject(shared_)}});
+}
+
+Result<std::string> Manifests::Pod(int replica, const std::string& owner) const {
+  const int role_index = static_cast<int>(start_.replicas(replica).role());
+  const internal::Start::Role& role = start_.roles(role_index);
+
+  Variables variables = ReplicaEnvironment(start_, replica, rendezvous_);
+  // CUDA images set this to "all", which NVIDIA's runtime obeys whatever the pod requests.
+  if (role.request().gpu_milli() == 0) variables.emplace("NVIDIA_VISIBLE_DEVICES", "void");
+  json::object container{{"name", kContainerName},
+                         {"image", role.spec().image()},
+                         {"workingDir", role.spec().workdir()},
+                         {"resources", Resources(role)}};
+  BERTH_ASSIGN(container["command"], Literals(role.spec().command()));
+  BERTH_ASSIGN(container["args"], Literals(role.spec().args()));
+  BERTH_ASSIGN(container["env"], Environment(site_, variables, shared_));
+  if (NeedsGate(start_)) {
+    // This holds the container back even if the user has replaced every host variable.
+    json::value& source = container["envFrom"].emplace_array().emplace_back(nullptr);
+    source.emplace_object()["configMapRef"].emplace_object()["name"] = site_.Name();
+  }
+
+  json::object spec{
+      {"schedulerName", "berth"},
+      {"restartPolicy", "Never"},
+      {"hostname", HostName(start_, replica)},
+      {"subdomain", site_.Name()},
+      {"automountServiceAccountToken", false},
+      {"enableServiceLinks", false},
+      // As process 1, a command without a handler would never notice SIGTERM.
+      {"shareProcessNamespace", true},
+      {"terminationGracePeriodSeconds",
+       std::chrono::ceil<std::chrono::seconds>(Duration(start_.grace_micros())).count()},
+      {"nodeSelector", ToObject(role.spec().node_selector())},
+      {"tolerations", Tolerations(role)},
+  };
+  spec["containers"].emplace_array().emplace_back(std::move(container));
+
+  json::object metadata = Metadata(site_, PodName(site_, start_, replica), owner);
+  json::object& labels = metadata["labels"].as_object();
+  labels["berth.dev/role"] = RoleLabel(start_, role_index);
+  labels["berth.dev/replica"] = std::to_string(start_.replicas(replica).rank());
+  metadata["annotations"] = json::object{
+      {"berth.dev/job-name", start_.job_name()},
+      {"berth.dev/owner", start_.owner()},
+      // An autoscaler takes a pod with an owner for one that can be moved.
+      {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
+      {"karpenter.sh/do-not-disrupt", "true"},
+  };
+  return json::serialize(json::object{{"apiVersion", "v1"},
+                                      {"kind", "Pod"},
+                                      {"metadata", std::move(metadata)},
+                                      {"spec", std::move(spec)}});
+}
+
+}  // namespace berth::backends::kubernetes

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/environment.h"
+#include "backends/kubernetes/names.h"
+#include "base/result.h"
+
+namespace berth::backends::kubernetes {
+
+// A lone replica has no peers to wait for, and finds its own name in /etc/hosts.
+inline bool NeedsGate(const internal::Start& start) { return start.replicas_size() > 1; }
+
+// Writes an attempt's objects, as JSON. `owner` is the UID of its Service.
+class Manifests {
+ public:
+  // Both must outlive this.
+  Manifests(const Site& site, const internal::Start& start);
+
+  std::string Service() const;
+  // Fails on what a pod cannot carry.
+  Result<std::string> Pod(int replica, const std::string& owner) const;
+  // Holds the gang's host names. Its containers cannot start without it.
+  std::string ConfigMap(const std::string& owner) const;
+
+ private:
+  const Site& site_;
+  const internal::Start& start_;
+  std::vector<Rendezvous> rendezvous_;
+  // The variables that come from the ConfigMap, which keeps a large gang's pods small.
+  std::map<std::string, std::string> shared_;
+};
+
+}  // namespace berth::backends::kubernetes

@@ -1,0 +1,29 @@
+#pragma once
+
+// What a pod's status means for its replica.
+
+#include <optional>
+#include <string>
+
+#include "backends/kubernetes/cluster_view.h"
+
+namespace berth::backends::kubernetes {
+
+// Its command has run, or is running.
+bool HasStarted(const kube::PodStatus& status);
+
+// Its container is ready to start but for the ConfigMap of this name.
+bool IsHeldBy(const kube::PodStatus& status, const std::string& config_map);
+
+// The kubelet would not take it on: it had no room after all, say.
+bool WasRefused(const OwnPod& pod);
+
+// How the replica ended, if it has or never can start. The key and the index are left unset.
+std::optional<internal::Ended> Outcome(const OwnPod& pod, bool stopping);
+
+// What a bound pod that has not started is waiting for.
+std::string DescribeWait(const OwnPod& pod);
+
+internal::Ended MakeEnded(internal::Ended::Cause cause, std::string message);
+
+}  // namespace berth::backends::kubernetes

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/worker.h"
+#include "kube/access.h"
+#include "kube/identity.h"
+#include "net/http_client.h"
+
+namespace berth::kube {
+
+struct Request {
+  std::string method = "GET";
+  // From the server's root, with its query.
+  std::string path;
+  // JSON. That of a PATCH is a merge patch.
+  std::string body;
+  // As in net::HttpRequest. A request with this gets a connection of its own, and no time limit.
+  std::function<void(std::string_view)> on_data;
+};
+
+using Response = net::HttpResponse;
+using Call = std::shared_ptr<net::HttpCall>;
+
+// What the server said in refusing a request, on one line.
+std::string RefusalMessage(const Response& response);
+// The same, or why no response came.
+std::string FailureMessage(const Result<Response>& response);
+// Whether the same request may work later. If it was a write, it may also have happened.
+bool IsTransient(const Result<Response>& response);
+
+// "/api/v1/namespaces/NAME_SPACE/RESOURCE", and "/NAME" if there is one.
+std::string CorePath(std::string_view name_space, std::string_view resource,
+                     std::string_view name = {});
+
+// Talks to one API server. It keeps its credentials current, bounds the requests in flight, and
+// repeats a request that got a 401 or a Retry-After. It must outlive its calls.
+class Client {
+ public:
+  // Fails if the credentials cannot be loaded, and blocks while they are.
+  static Result<std::unique_ptr<Client>> Open(net::EventLoop& loop, Access access);
+
+  Client(net::EventLoop& loop, Access access, Identity identity);
+
+  net::EventLoop& loop() { return loop_; }
+  const Access& access() const { return access_; }
+
+  // `done` gets any response, whatever its status. It is never called from inside Send.
+  [[nodiscard]] Call Send(Request request, Callback<Response> done);
+
+  // For when a connection has gone silent, since others may have too.
+  void RetireConnections() { requests_.RetireConnections(); }
+
+ private:
+  class Exchange;
+  using Queue = std::deque<std::weak_ptr<Exchange>>;
+
+  void Enqueue(const std::shared_ptr<Exchange>& exchange);
+  void DispatchSoon();
+  void Dispatch();
+  void Refresh();
+  void OnRefreshed(Result<Identity> identity);
+
+  net::EventLoop& loop_;
+  const Access access_;
+  net::HttpClient requests_;
+  net::HttpClient streams_;
+
+  std::shared_ptr<const Identity> identity_;
+  Time next_refresh_;
+  bool refreshing_ = false;
+  // Why the latest refresh failed.
+  std::string refresh_problem_;
+
+  Queue waiting_requests_;
+  Queue waiting_streams_;
+  int requests_in_flight_ = 0;
+  Subscription dispatch_;
+  std::shared_ptr<void> alive_ = std::make_shared<bool>();
+  Worker worker_;
+};
+
+}  // namespace berth::kube

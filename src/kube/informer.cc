@@ -1,0 +1,152 @@
+#include "kube/informer.h"
+
+#include <utility>
+#include <vector>
+
+namespace berth::kube {
+namespace {
+
+constexpr int kPageSize = 500;
+// After a break, the time that the server gets to send what was missed, or to say that it cannot.
+constexpr Duration kCatchUpTime = std::chrono::milliseconds(500);
+// A watch that ends sooner than this counts as a failure, however it ends.
+constexpr Duration kShortestWatch = std::chrono::milliseconds(900);
+
+bool NeedsRelist(int64_t status, std::string_view message) {
+  return status == 410 || message.contains("Too large resource version");
+}
+
+}  // namespace
+
+Informer::Informer(Client& client, Options options)
+    : client_(client),
+      options_(std::move(options)),
+      problem_(fmt::format("still listing {}", options_.path)) {
+  List("");
+}
+
+void Informer::List(const std::string& continuation) {
+  if (continuation.empty()) ++list_number_;
+  std::string path = fmt::format("{}?limit={}", options_.path, kPageSize);
+  if (!continuation.empty()) path += "&continue=" + net::UrlEscape(continuation);
+  call_ = client_.Send({.path = std::move(path)},
+                       [this](const Result<Response>& response) { OnPage(response); });
+}
+
+void Informer::OnPage(const Result<Response>& response) {
+  if (!response || !response->ok()) return Retry(FailureMessage(response), true);
+  const JsonDocument page(response->body);
+  const Json metadata = page.root()["metadata"];
+  if (metadata["resourceVersion"].text().empty()) {
+    return Retry("the answer is not a Kubernetes list", true);
+  }
+  for (const Json object : page.root()["items"].items()) Report(object);
+  if (!metadata["continue"].text().empty()) return List(metadata["continue"].string());
+
+  std::vector<std::string> gone;
+  for (const auto& [key, list_number] : known_) {
+    if (list_number != list_number_) gone.push_back(key);
+  }
+  for (const std::string& key : gone) {
+    known_.erase(key);
+    options_.on_gone(key);
+  }
+  version_ = metadata["resourceVersion"].text();
+  options_.on_listed();
+  SetProblem("");
+  Watch();
+}
+
+void Informer::Watch() {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(Jitter(options_.watch_time));
+  partial_line_.clear();
+  watch_start_ = client_.loop().Now();
+  call_ = client_.Send(
+      {.path = fmt::format(
+           "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+           options_.path, seconds.count(), net::UrlEscape(version_)),
+       .on_data = [this](std::string_view data) { OnWatchData(data); }},
+      [this](const Result<Response>& response) { OnWatchEnd(response); });
+  ExpectData();
+}
+
+void Informer::ExpectData() {
+  const Duration limit = options_.watch_time * 5 / 4;
+  timer_ = client_.loop().After(limit, [this, limit] {
+    client_.RetireConnections();
+    Retry(fmt::format("the API server sent nothing for {}", FormatDuration(limit)), false);
+  });
+}
+
+void Informer::OnWatchData(std::string_view data) {
+  ExpectData();
+  if (!problem_.empty() && !catching_up_) {
+    catching_up_ = client_.loop().After(kCatchUpTime, [this] { SetProblem(""); });
+  }
+  for (size_t end = 0; (end = data.find('\n')) != std::string_view::npos;) {
+    std::string_view line = data.substr(0, end);
+    data.remove_prefix(end + 1);
+    if (!partial_line_.empty()) line = partial_line_.append(line);
+    if (!line.empty() && !OnWatchEvent(line)) return;
+    partial_line_.clear();
+  }
+  partial_line_.append(data);
+}
+
+// False if the watch cannot go on.
+bool Informer::OnWatchEvent(std::string_view line) {
+  const JsonDocument event(line);
+  const std::string_view type = event.root()["type"].text();
+  const Json object = event.root()["object"];
+  if (type == "ERROR") {
+    const std::string_view message = object["message"].text();
+    Retry(message, NeedsRelist(object["code"].integer(), message));
+    return false;
+  }
+  const std::string_view version = object["metadata"]["resourceVersion"].text();
+  if (version.empty()) {
+    Retry("the watch sent something that is not an event", true);
+    return false;
+  }
+  version_ = version;
+  if (type == "ADDED" || type == "MODIFIED") {
+    Report(object);
+  } else if (type == "DELETED") {
+    const std::string key = object["metadata"][options_.key_field].string();
+    if (known_.erase(key) > 0) options_.on_gone(key);
+  }
+  return true;
+}
+
+void Informer::OnWatchEnd(const Result<Response>& response) {
+  if (!response || !response->ok()) {
+    const std::string message = FailureMessage(response);
+    return Retry(message, response && NeedsRelist(response->status, message));
+  }
+  if (client_.loop().Now() - watch_start_ < kShortestWatch) {
+    return Retry("the API server ended the watch at once", false);
+  }
+  backoff_.Reset();
+  Watch();
+}
+
+void Informer::Report(Json object) {
+  known_[object["metadata"][options_.key_field].string()] = list_number_;
+  options_.on_object(object);
+}
+
+void Informer::Retry(std::string_view cause, bool relist) {
+  call_.reset();
+  if (relist) version_.clear();
+  timer_ = client_.loop().After(backoff_.Next(), [this] { version_.empty() ? List("") : Watch(); });
+  SetProblem(fmt::format("cannot follow {}: {}", options_.path, cause));
+}
+
+void Informer::SetProblem(std::string problem) {
+  catching_up_.reset();
+  if (problem == problem_) return;
+  problem_ = std::move(problem);
+  options_.on_problem_changed();
+}
+
+}  // namespace berth::kube
