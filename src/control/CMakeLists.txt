@@ -8,3 +8,8 @@ berth_library(control
           rules.cc service.cc submissions.cc to_core.cc usage.cc views.cc
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema)
+
+berth_test(control
+  SOURCES attempts_test.cc controller_test.cc followers_test.cc submissions_test.cc
+          testing/memory_store.cc testing/service_fixture.cc
+  LIBRARIES berth_control berth_schema)

@@ -1,0 +1,105 @@
+#include "control/testing/memory_store.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace berth::control {
+
+void MemoryStore::SetStalled(bool stalled) {
+  stalled_ = stalled;
+  if (!stalled && stalled_commit_) loop_.Post(std::exchange(stalled_commit_, nullptr));
+}
+
+Result<StoredState> MemoryStore::Load() {
+  return StoredState{disk_.jobs.empty() ? 0 : disk_.jobs.begin()->first,
+                     disk_.events.empty() ? 0 : disk_.events.back().sequence(), disk_.settings};
+}
+
+Result<> MemoryStore::ScanJobs(const JobQuery& query,
+                               const std::function<Result<>(JobRow)>& visit) {
+  for (JobRow& row : Select(query)) BERTH_TRY(visit(std::move(row)));
+  return {};
+}
+
+void MemoryStore::Commit(std::shared_ptr<const Batch> batch, Callback<> done) {
+  stalled_commit_ = [this, batch = std::move(batch), done = std::move(done)] {
+    if (full_) return done(Fail(ErrorCode::kUnavailable, "the disk is full"));
+    Write(*batch);
+    done({});
+  };
+  SetStalled(stalled_);
+}
+
+void MemoryStore::ReadJobs(JobQuery query, Callback<std::vector<JobRow>> done) {
+  Answer(std::move(done), Select(query));
+}
+
+void MemoryStore::ReadLogs(LogQuery query, Callback<std::vector<v1::LogChunk>> done) {
+  std::vector<v1::LogChunk> chunks;
+  for (const auto& [job, chunk] : disk_.logs) {
+    if (job == query.job && chunk.sequence() > query.after &&
+        query.attempt.value_or(chunk.attempt()) == chunk.attempt() &&
+        query.role.value_or(chunk.role()) == chunk.role() &&
+        query.rank.value_or(chunk.rank()) == chunk.rank()) {
+      chunks.push_back(chunk);
+    }
+  }
+  if (query.backwards) std::ranges::reverse(chunks);
+  Answer(std::move(done), std::move(chunks));
+}
+
+void MemoryStore::ReadEvents(uint64_t after, size_t limit, Callback<std::vector<v1::Event>> done) {
+  std::vector<v1::Event> events;
+  for (const v1::Event& event : disk_.events) {
+    if (event.sequence() > after && events.size() < limit) events.push_back(event);
+  }
+  Answer(std::move(done), std::move(events));
+}
+
+void MemoryStore::ReadUsage(std::chrono::sys_days first, std::chrono::sys_days last,
+                            Callback<std::vector<UsageRow>> done) {
+  std::vector<UsageRow> rows = disk_.usage;
+  std::erase_if(rows, [&](const UsageRow& row) { return row.day < first || row.day > last; });
+  Answer(std::move(done), std::move(rows));
+}
+
+void MemoryStore::ReadSubmission(std::string owner, std::string key,
+                                 Callback<std::optional<internal::SubmissionRecord>> done) {
+  std::optional<internal::SubmissionRecord> record;
+  for (const SubmissionRow& row : disk_.submissions) {
+    if (row.owner == owner && row.key == key) record = row.record;
+  }
+  Answer(std::move(done), std::move(record));
+}
+
+std::vector<JobRow> MemoryStore::Select(const JobQuery& query) const {
+  std::vector<JobRow> rows;
+  for (const auto& [id, row] : disk_.jobs) {
+    if (id <= query.highest_id && rows.size() < query.limit &&
+        (query.states.empty() || std::ranges::count(query.states, row.state) > 0) &&
+        (query.owner.empty() || query.owner == row.owner) &&
+        (query.queue.empty() || query.queue == row.queue)) {
+      rows.push_back(row);
+    }
+  }
+  return rows;
+}
+
+void MemoryStore::Write(const Batch& batch) {
+  for (const JobRow& row : batch.jobs) {
+    JobRow& stored = disk_.jobs[row.id];
+    if (!row.definition.empty()) stored = row;
+    stored.state = row.state;
+    stored.status = row.status;
+  }
+  std::ranges::copy(batch.logs, std::back_inserter(disk_.logs));
+  std::ranges::copy(batch.events, std::back_inserter(disk_.events));
+  std::ranges::copy(batch.usage, std::back_inserter(disk_.usage));
+  std::ranges::copy(batch.submissions, std::back_inserter(disk_.submissions));
+  for (const auto& [name, value] : batch.settings) {
+    disk_.settings.erase(name);
+    if (value) disk_.settings[name] = *value;
+  }
+}
+
+}  // namespace berth::control

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/loop.h"
+#include "control/store.h"
+
+namespace berth::control {
+
+// A working store whose commits a test can hold back or fail.
+class MemoryStore final : public Store {
+ public:
+  // What outlives a crash.
+  struct Disk {
+    std::map<JobId, JobRow, std::greater<>> jobs;
+    std::vector<LogRow> logs;
+    std::deque<v1::Event> events;
+    std::vector<UsageRow> usage;
+    std::vector<SubmissionRow> submissions;
+    std::map<std::string, std::string> settings;
+  };
+
+  MemoryStore(Loop& loop, Disk& disk) : loop_(loop), disk_(disk) {}
+
+  // While it is stalled, a commit is neither written nor answered.
+  void SetStalled(bool stalled);
+  void SetFull(bool full) { full_ = full; }
+
+  Result<StoredState> Load() override;
+  Result<> ScanJobs(const JobQuery& query, const std::function<Result<>(JobRow)>& visit) override;
+  void Commit(std::shared_ptr<const Batch> batch, Callback<> done) override;
+  void ReadJobs(JobQuery query, Callback<std::vector<JobRow>> done) override;
+  void ReadLogs(LogQuery query, Callback<std::vector<v1::LogChunk>> done) override;
+  void ReadEvents(uint64_t after, size_t limit, Callback<std::vector<v1::Event>> done) override;
+  void ReadUsage(std::chrono::sys_days first, std::chrono::sys_days last,
+                 Callback<std::vector<UsageRow>> done) override;
+  void ReadSubmission(std::string owner, std::string key,
+                      Callback<std::optional<internal::SubmissionRecord>> done) override;
+
+ private:
+  std::vector<JobRow> Select(const JobQuery& query) const;
+  void Write(const Batch& batch);
+
+  template <typename T>
+  void Answer(Callback<T> done, T value) {
+    loop_.Post([done = std::move(done), value = std::move(value)] { done(value); });
+  }
+
+  Loop& loop_;
+  Disk& disk_;
+  bool stalled_ = false;
+  bool full_ = false;
+  Task stalled_commit_;
+};
+
+}  // namespace berth::control
