@@ -81,7 +81,7 @@ void Tokens::List(const control::Principal&, const v1::ListTokensRequest&,
                   Callback<v1::ListTokensResponse> done) {
   v1::ListTokensResponse response;
   for (const auto& [hash, entry] : by_hash_) *response.add_tokens() = entry.token;
-  std::ranges::stable_sort(*response.mutable_tokens(), {}, [](const v1::Token& token) {
+  std::ranges::sort(*response.mutable_tokens(), {}, [](const v1::Token& token) {
     return schema::FromTimestamp(token.create_time());
   });
   // A token that is missing from the list must stay revoked after a crash.

@@ -33,7 +33,7 @@ Result<std::optional<net::TlsIdentity>> ResolveTls(const ServerFlags& flags) {
 
 Result<std::string> ResolveBackend(const ServerFlags& flags) {
   const std::string_view usual = flags.kubeconfig.empty() ? kLocalBackend : kKubernetesBackend;
-  const std::string backend = flags.backend.empty() ? std::string(usual) : flags.backend;
+  std::string backend = flags.backend.empty() ? std::string(usual) : flags.backend;
   if (backend == kKubernetesBackend) return backend;
   if (backend != kLocalBackend) {
     return Invalid("there is no backend \"{}\": use local or kubernetes", backend);

@@ -6,7 +6,7 @@
 #include "base/loop.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): Asio names it
 }
 
 namespace berth::net {
