@@ -1,8 +1,10 @@
 """berthd as a program: its flags, its state folder, its config file, and starting and stopping."""
 
+import json
 import os
 import pwd
 import signal
+import socket
 import stat
 import subprocess
 from dataclasses import replace
@@ -89,6 +91,25 @@ def test_a_folder_with_unfinished_jobs_keeps_its_backend(server):
     api.post(f"/v1/jobs/{number}/cancel")
     server.stop()
     assert "no-kubeconfig" in refusal(*other)
+
+
+def test_a_server_that_cannot_reach_its_cluster_is_alive_but_not_ready(make_server, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        kubeconfig = {
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": f"https://{address}"}}],
+            "users": [{"name": "test", "user": {"token": "none"}}],
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+        api = Rest(make_server("--kubeconfig", tmp_path / "kubeconfig"))
+        wait_for(lambda: address in api.get("/v1/server")["problem"], "the problem to be noticed")
+        status, error = api.call("GET", "/readyz")
+        assert status == 503 and address in error["message"]
+        with api.open("GET", "/healthz") as reply:
+            assert reply.status == 200
 
 
 def test_rest_over_tls(make_server, tmp_path):

@@ -1,12 +1,10 @@
 berth_library(daemon
   SOURCES config_watcher.cc server.cc server_options.cc state_claim.cc
   PUBLIC berth_control berth_net berth_schema
-  PRIVATE berth_api berth_backend_kubernetes berth_local_backend $<TARGET_NAME_IF_EXISTS:berth_store>)
+  PRIVATE berth_api berth_backend_kubernetes berth_local_backend berth_store)
 
-if(TARGET berth_store)
-  add_executable(berthd main.cc)
-  target_link_libraries(berthd PRIVATE berth_daemon CLI11::CLI11)
-endif()
+add_executable(berthd main.cc)
+target_link_libraries(berthd PRIVATE berth_daemon CLI11::CLI11)
 
 berth_test(daemon
   SOURCES config_watcher_test.cc server_options_test.cc
