@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstring>
-
 namespace berth::shim {
 namespace {
 
@@ -36,7 +34,7 @@ class Decoder {
   void Field(T& value) {
     if constexpr (std::is_arithmetic_v<T>) {
       if (!Has(sizeof value)) return;
-      std::memcpy(&value, rest_.data(), sizeof value);
+      rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
       rest_.remove_prefix(sizeof value);
     } else {
       uint32_t size = 0;

@@ -1,6 +1,7 @@
 #include "backends/local/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -24,6 +25,13 @@ int64_t CountCores() {
     return sysconf(_SC_NPROCESSORS_ONLN);
   }
   return CPU_COUNT_S(sizeof allowed, allowed.data());
+}
+
+// Each takes two descriptors. Half are left for clients and the store.
+int64_t CountReplicaSlots() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return static_cast<int64_t>(files.rlim_cur / 4);
 }
 
 struct ListedGpu {
@@ -77,7 +85,8 @@ Machine FindMachine() {
   return {.name = ToLower(Printable(system.nodename)),
           .cpu_milli = std::min(cpu_milli, cgroups.cpu_milli.value_or(cpu_milli)),
           .memory_bytes = std::min(memory_bytes, cgroups.memory_bytes.value_or(memory_bytes)),
-          .cgroup = cgroups.memory_folder};
+          .cgroup = cgroups.memory_folder,
+          .max_replicas = CountReplicaSlots()};
 }
 
 Gpus FindGpus(Duration timeout) {
@@ -123,6 +132,7 @@ internal::Node DescribeNode(const Machine& machine, const v1::MachineConfig& ove
   auto& resources = *node.mutable_resources();
   resources[std::string(kCpu)] = ParseMilli(overrides.cpu()).value_or(machine.cpu_milli);
   resources[std::string(kMemory)] = ParseBytes(overrides.memory()).value_or(machine.memory_bytes);
+  resources[std::string(kPods)] = machine.max_replicas;
   for (const auto& [name, amount] : overrides.resources()) {
     resources[name] = ParseAmount(name, amount).value_or(0);
   }

@@ -32,6 +32,8 @@ struct Machine {
   // The server's own memory cgroup, if it is known.
   std::string cgroup;
   Gpus gpus;
+  // How many replicas the server has open files for.
+  int64_t max_replicas = 0;
 };
 
 // All but the GPUs.
