@@ -21,3 +21,4 @@ berth_proto_library(proto
 berth_proto_library(proto_internal
   SCHEMAS berth/internal/backend berth/internal/records
   PUBLIC berth_proto)
+berth_proto_library(proto_simulation SCHEMAS berth/v1/simulation)

@@ -1,7 +1,7 @@
 berth_library(daemon
-  SOURCES config_watcher.cc server.cc server_options.cc state_claim.cc
+  SOURCES config_watcher.cc server.cc server_options.cc simulate.cc state_claim.cc
   PUBLIC berth_control berth_net berth_schema
-  PRIVATE berth_api berth_backend_kubernetes berth_local_backend berth_store)
+  PRIVATE berth_api berth_backend_kubernetes berth_local_backend berth_sim berth_store)
 
 add_executable(berthd main.cc)
 target_link_libraries(berthd PRIVATE berth_daemon CLI11::CLI11)

@@ -10,6 +10,7 @@
 
 #include "base/version.h"
 #include "daemon/server.h"
+#include "daemon/simulate.h"
 #include "schema/config_rules.h"
 
 namespace berth::daemon {
@@ -87,11 +88,49 @@ Command AddConfigCheck(CLI::App& app) {
           }};
 }
 
+Command AddSimulate(CLI::App& app) {
+  const auto flags = std::make_shared<SimulateFlags>();
+  CLI::App* command = app.add_subcommand("simulate", "Replay a trace of jobs on a virtual clock");
+  const auto option = [command](const char* name, const char* kind, auto& value, const char* help) {
+    return command->add_option(name, value, help)->type_name(kind)->allow_extra_args(false);
+  };
+  option("TRACE", "", flags->trace,
+         "The output of berth ls --all -o json, an SWF log, or an Alibaba or Helios CSV")
+      ->required();
+  option(
+      "--cluster", "FILE", flags->clusters,
+      "The output of berth nodes -o json, nodes in YAML, or the trace's own list; repeat to add");
+  option("--config", "FILE", flags->config, "A server's config file, for its queues and policy");
+  option("--policy", "NAME", flags->policies,
+         "fair, shortest, easy or fcfs; repeat to compare (default: the config's, else fair)")
+      ->delimiter(',');
+  command->add_flag("--fill", flags->fill,
+                    "Offer jobs in file order, drop those that do not fit, and end none");
+  command->add_flag("--preemptible", flags->preemptible, "Make every job preemptible");
+  option("--eviction-cost", "DURATION", flags->eviction_cost,
+         "What an eviction adds to the work that a job has left (default: 0)");
+  option("--out", "FILE.csv", flags->out,
+         "Write a row for each started job; with several policies, to FILE.POLICY.csv for each");
+  option("-o,--output", "FORMAT", flags->output, "table or json");
+  command->footer(R"(Examples:
+  berth ls --all -o json > jobs.json; berth nodes -o json > nodes.json
+  berth simulate jobs.json --cluster nodes.json --config new-quotas.yaml
+  berth simulate jobs.json --cluster nodes.json --cluster eight-more.yaml
+  berth simulate KTH-SP2.swf.gz --policy easy --policy fair --policy shortest
+  berth simulate pods.csv --cluster nodes.csv --fill --out placed.csv)");
+  return {command, [flags] {
+            const Result<> usable = CheckFlags(*flags);
+            if (!usable) return Complain(usable.error().message, kExitWrongUsage);
+            const Result<> simulated = RunSimulation(*flags);
+            return simulated ? 0 : Complain(simulated.error().message, kExitFailed);
+          }};
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Berth's server. berth runs this program for the commands below.", "berth");
   app.set_version_flag("--version", fmt::format("berthd {}", kVersion));
   app.require_subcommand(0, 1);
-  const std::vector<Command> commands = {AddServer(app), AddConfigCheck(app)};
+  const std::vector<Command> commands = {AddServer(app), AddConfigCheck(app), AddSimulate(app)};
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

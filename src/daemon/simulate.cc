@@ -1,0 +1,171 @@
+#include "daemon/simulate.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "schema/config_rules.h"
+#include "schema/json.h"
+#include "schema/names.h"
+#include "sim/inputs.h"
+#include "sim/replay.h"
+#include "sim/report.h"
+#include "sim/report_text.h"
+#include "sim/schedule_csv.h"
+
+namespace berth::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A line on standard error that is redrawn as the work advances, and wiped at the end.
+class ProgressBar {
+ public:
+  explicit ProgressBar(std::string label) : label_(std::move(label)) {}
+  ~ProgressBar() {
+    if (percent_ >= 0) std::fputs("\r\033[K", stderr);
+  }
+
+  void Show(double part) {
+    constexpr int kWidth = 30;
+    const int percent = static_cast<int>(100 * part);
+    if (std::exchange(percent_, percent) == percent) return;
+    fmt::print(stderr, "\r{} [{:{}}] {}%", label_, std::string(percent * kWidth / 100, '#'), kWidth,
+               percent);
+  }
+
+ private:
+  std::string label_;
+  int percent_ = -1;
+};
+
+// Opened before the run, so that a bad path costs no time, and emptied only once there is a result.
+struct OutFile {
+  std::string path;
+  Fd fd;
+};
+
+Result<> OfFlag(std::string_view flag, Result<> result) {
+  if (!result) result.error().message = fmt::format("{}: {}", flag, result.error().message);
+  return result;
+}
+
+Result<> CheckPolicy(const std::string& policy) {
+  v1::Config config;
+  config.mutable_scheduling()->set_policy(policy);
+  return schema::CheckConfig(config);
+}
+
+Result<> CheckDuration(const std::string& text) {
+  BERTH_TRY(ParseDuration(text));
+  return {};
+}
+
+Result<OutFile> OpenOut(const SimulateFlags& flags, const std::string& path) {
+  std::vector<std::string> inputs = flags.clusters;
+  inputs.insert(inputs.end(), {flags.trace, flags.config});
+  for (const std::string& input : inputs) {
+    if (std::error_code unknown; fs::equivalent(path, input, unknown)) {
+      return Invalid("--out would overwrite {}, which is an input: name another file", input);
+    }
+  }
+  Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (!fd) return SystemError("write " + path);
+  return OutFile{path, std::move(fd)};
+}
+
+// One for each policy, or none without --out.
+Result<std::vector<OutFile>> OpenOuts(const SimulateFlags& flags,
+                                      const std::vector<std::string>& policies) {
+  std::vector<OutFile> files;
+  if (flags.out.empty()) return files;
+  for (const std::string& policy : policies) {
+    fs::path path = flags.out;
+    if (policies.size() > 1 && path.has_filename()) {
+      path.replace_extension(policy + path.extension().string());
+    }
+    BERTH_ASSIGN(files.emplace_back(), OpenOut(flags, path));
+  }
+  return files;
+}
+
+Result<> Write(const OutFile& file, std::string_view text) {
+  std::error_code unknown;
+  const bool emptied = !fs::is_regular_file(file.path, unknown) || ftruncate(file.fd.get(), 0) == 0;
+  if (emptied && WriteAll(file.fd.get(), text)) return {};
+  return SystemError("write " + file.path);
+}
+
+Result<sim::ReplayOptions> ReadOptions(const SimulateFlags& flags) {
+  sim::ReplayOptions options{.mode = flags.fill ? sim::Mode::kFill : sim::Mode::kTimed,
+                             .preemptible = flags.preemptible};
+  if (!flags.config.empty()) {
+    BERTH_ASSIGN(options.config, schema::ReadConfigFile(flags.config));
+  }
+  if (!flags.eviction_cost.empty()) {
+    BERTH_ASSIGN(options.eviction_cost, ParseDuration(flags.eviction_cost));
+  }
+  return options;
+}
+
+Result<sim::Schedule> ReplayUnder(const std::string& policy, const sim::Workload& workload,
+                                  sim::ReplayOptions options) {
+  options.config.mutable_scheduling()->set_policy(policy);
+  ProgressBar bar(policy);
+  if (isatty(STDERR_FILENO) != 0) options.on_progress = [&bar](double part) { bar.Show(part); };
+  return sim::Replay(workload, options);
+}
+
+}  // namespace
+
+Result<> CheckFlags(const SimulateFlags& flags) {
+  for (const std::string& policy : flags.policies) {
+    BERTH_TRY(OfFlag("--policy", CheckPolicy(policy)));
+    if (std::ranges::count(flags.policies, policy) > 1) {
+      return Invalid("--policy {} is given twice: remove one", policy);
+    }
+  }
+  BERTH_TRY(OfFlag("--output", schema::CheckChoice(flags.output, {"table", "json"})));
+  if (flags.fill && (flags.preemptible || !flags.eviction_cost.empty())) {
+    return Invalid("--fill evicts nothing: leave out --preemptible and --eviction-cost");
+  }
+  if (flags.eviction_cost.empty()) return {};
+  return OfFlag("--eviction-cost", CheckDuration(flags.eviction_cost));
+}
+
+Result<> RunSimulation(const SimulateFlags& flags) {
+  BERTH_ASSIGN(const sim::ReplayOptions options, ReadOptions(flags));
+  BERTH_ASSIGN(const sim::Workload workload,
+               sim::ReadWorkload(flags.trace, flags.clusters, options.mode));
+  std::vector<std::string> policies = flags.policies;
+  if (policies.empty()) {
+    const v1::SchedulingConfig& scheduling = options.config.scheduling();
+    policies.push_back(scheduling.has_policy() ? scheduling.policy() : "fair");
+  }
+  BERTH_ASSIGN(const std::vector<OutFile> outs, OpenOuts(flags, policies));
+
+  std::vector<sim::Schedule> schedules;
+  for (const std::string& policy : policies) {
+    BERTH_ASSIGN(schedules.emplace_back(), ReplayUnder(policy, workload, options));
+  }
+  const v1::SimulationReport report = sim::Summarise(workload, schedules);
+  // A failure to write one result must not cost the others.
+  Result<> written =
+      WriteAll(STDOUT_FILENO, flags.output == "json" ? schema::ToJson(report, /*indented=*/true)
+                                                     : sim::ToText(report));
+  for (size_t i = 0; i < outs.size(); ++i) {
+    if (Result<> wrote = Write(outs[i], sim::ToCsv(schedules[i])); !wrote) {
+      written = std::move(wrote);
+    } else if (outs.size() > 1) {
+      fmt::print(stderr, "berth: the schedule under {} is in {}\n", policies[i], outs[i].path);
+    }
+  }
+  return written;
+}
+
+}  // namespace berth::daemon

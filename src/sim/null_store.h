@@ -1,0 +1,50 @@
+#pragma once
+
+#include <utility>
+
+#include "base/loop.h"
+#include "control/store.h"
+
+namespace berth::sim {
+
+// Takes every commit at once, and keeps nothing.
+class NullStore final : public control::Store {
+ public:
+  explicit NullStore(Loop& loop) : loop_(loop) {}
+
+  Result<control::StoredState> Load() override { return {}; }
+  Result<> ScanJobs(const control::JobQuery&,
+                    const std::function<Result<>(control::JobRow)>&) override {
+    return {};
+  }
+  void Commit(std::shared_ptr<const control::Batch>, Callback<> done) override {
+    AnswerEmpty(std::move(done));
+  }
+  void ReadJobs(control::JobQuery, Callback<std::vector<control::JobRow>> done) override {
+    AnswerEmpty(std::move(done));
+  }
+  void ReadLogs(control::LogQuery, Callback<std::vector<v1::LogChunk>> done) override {
+    AnswerEmpty(std::move(done));
+  }
+  void ReadEvents(uint64_t, size_t, Callback<std::vector<v1::Event>> done) override {
+    AnswerEmpty(std::move(done));
+  }
+  void ReadUsage(std::chrono::sys_days, std::chrono::sys_days,
+                 Callback<std::vector<control::UsageRow>> done) override {
+    AnswerEmpty(std::move(done));
+  }
+  void ReadSubmission(std::string, std::string,
+                      Callback<std::optional<internal::SubmissionRecord>> done) override {
+    AnswerEmpty(std::move(done));
+  }
+
+ private:
+  template <typename T>
+  void AnswerEmpty(Callback<T> done) {
+    loop_.Post([done = std::move(done)] { done(Result<T>()); });
+  }
+
+  Loop& loop_;
+};
+
+}  // namespace berth::sim

@@ -1,0 +1,254 @@
+#include "sim/replay.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "base/manual_loop.h"
+#include "base/quantity.h"
+#include "control/service.h"
+#include "schema/config_rules.h"
+#include "sim/null_store.h"
+#include "sim/simulated_backend.h"
+
+namespace berth::sim {
+namespace {
+
+// How long jobs may wait on an idle cluster, after the last arrival, for time alone to start them.
+constexpr Duration kPatience = std::chrono::days(30);
+
+v1::Config WithTraceQueues(v1::Config config, const Workload& workload) {
+  std::set<std::string> unlisted;
+  for (const TraceJob& job : workload.trace.jobs) {
+    unlisted.emplace(job.spec.has_queue() ? job.spec.queue() : schema::kDefaultQueue);
+  }
+  for (const v1::QueueConfig& queue : config.queues()) unlisted.erase(queue.name());
+  for (const std::string& name : unlisted) {
+    v1::QueueConfig& queue = *config.add_queues();
+    queue.set_name(name);
+    if (workload.cluster.has_virtual_clusters && name != schema::kDefaultQueue) {
+      (*queue.mutable_node_selector())[kVcLabel] = name;
+    }
+  }
+  if (workload.trace.takes_defaults) return config;
+  // A job cannot itself state that it needs no memory.
+  for (v1::QueueConfig& queue : *config.mutable_queues()) {
+    queue.mutable_defaults()->set_cpu("0");
+    queue.mutable_defaults()->set_memory("0");
+  }
+  return config;
+}
+
+Resources SumHeld(const internal::Start& start) {
+  Resources held;
+  for (const internal::Start::Role& role : start.roles()) {
+    const double replicas = role.spec().replicas();
+    held.gpus += replicas * static_cast<double>(role.planned().gpu_milli()) / kMilli;
+    for (const auto& [resource, amount] : role.planned().resources()) {
+      if (resource == kCpu) held.cpu += replicas * static_cast<double>(amount) / kMilli;
+      if (resource == kMemory) held.memory_bytes += replicas * static_cast<double>(amount);
+    }
+  }
+  return held;
+}
+
+const DropCause& CauseOfRefusal(const Error& error) {
+  if (error.code != ErrorCode::kRefused) return kRefused;
+  if (error.field.ends_with(".time")) return kOverMaxTime;
+  return error.field.contains('.') ? kRefused : kNeverFits;
+}
+
+class Replayer final : public Work {
+ public:
+  Replayer(const Workload& workload, const ReplayOptions& options)
+      : options_(options),
+        backend_(loop_, workload.cluster.nodes(), *this),
+        dropped_(workload.trace.dropped) {
+    entries_.reserve(workload.trace.jobs.size());
+    for (const TraceJob& job : workload.trace.jobs) entries_.push_back({{&job}, job.run_time});
+  }
+
+  Result<> Open(const v1::Config& config) {
+    const control::ServiceOptions options{.tenancy = control::Tenancy::kSingleUser,
+                                          .save_shares = false};
+    BERTH_ASSIGN(service_, control::Service::Open(loop_, store_, backend_, {}, config, options));
+    loop_.RunReady();
+    return {};
+  }
+
+  void RunInTime() {
+    for (Entry& entry : entries_) arrivals_.push_back(&entry);
+    std::ranges::stable_sort(arrivals_, {}, &Entry::submit);
+    AwaitArrivals();
+    Time last_busy = loop_.Now();
+    while (settled_ < entries_.size() && loop_.Now() - last_busy < kPatience) {
+      const bool busy = arrived_ < arrivals_.size() || !backend_.idle();
+      if (!loop_.Step()) break;
+      if (busy) last_busy = loop_.Now();
+    }
+    for (const Entry& entry : entries_) {
+      if (entry.waiting) DropWithReason(entry, kStillWaiting);
+    }
+  }
+
+  // The clock stands still, so nothing ends.
+  void Fill() {
+    for (Entry& entry : entries_) {
+      Submit(entry);
+      loop_.RunReady();
+      if (entry.id == 0) continue;
+      if (entry.waiting) {
+        DropWithReason(entry, kNoRoom);
+        service_->CancelJob(OwnerOf(entry), RequestFor(entry), [](const Result<v1::Job>&) {});
+        loop_.RunReady();
+      }
+      Settle();
+    }
+  }
+
+  Schedule TakeSchedule() {
+    Schedule schedule{.policy = options_.config.scheduling().policy(),
+                      .mode = options_.mode,
+                      .dropped = std::move(dropped_)};
+    for (Entry& entry : entries_) {
+      if (!entry.scheduled.runs.empty()) schedule.jobs.push_back(std::move(entry.scheduled));
+    }
+    return schedule;
+  }
+
+  std::optional<Duration> OnStart(const internal::Start& start) override {
+    Entry& entry = *by_id_.at(start.key().job());
+    entry.waiting = false;
+    entry.scheduled.held = SumHeld(start);
+    Run& run = entry.scheduled.runs.emplace_back(loop_.Now());
+    for (const internal::Start::Replica& replica : start.replicas()) {
+      run.nodes.push_back(replica.node());
+      run.devices.insert(run.devices.end(), replica.devices().begin(), replica.devices().end());
+    }
+    if (options_.mode == Mode::kFill) return std::nullopt;
+    // Work beyond the limit is never done, so an eviction must not give it another chance.
+    if (start.deadline_micros() != 0) {
+      entry.remaining =
+          std::min(entry.remaining, Duration(start.deadline_micros() - start.start_micros()));
+    }
+    return entry.remaining;
+  }
+
+  void OnEnd(uint64_t job, bool stopped) override {
+    Entry& entry = *by_id_.at(job);
+    Run& run = entry.scheduled.runs.back();
+    run.end = loop_.Now();
+    run.evicted = entry.waiting = stopped;
+    if (!stopped) return Settle();
+    entry.remaining += options_.eviction_cost - (*run.end - run.start);
+  }
+
+ private:
+  struct Entry {
+    Time submit() const { return scheduled.job->submit; }
+
+    ScheduledJob scheduled;
+    Duration remaining;
+    // The controller's; 0 until it has accepted the job.
+    control::JobId id = 0;
+    bool waiting = false;
+  };
+
+  static control::Principal OwnerOf(const Entry& entry) {
+    return {.name = entry.scheduled.job->user, .role = control::Role::kUser};
+  }
+
+  static v1::JobRequest RequestFor(const Entry& entry) {
+    v1::JobRequest request;
+    request.set_id(entry.id);
+    return request;
+  }
+
+  void AwaitArrivals() {
+    if (arrived_ == arrivals_.size()) return;
+    next_arrivals_ = loop_.After(arrivals_[arrived_]->submit() - loop_.Now(), [this] {
+      // A new timer comes after this instant's completions, and still before its pass.
+      next_arrivals_ = loop_.After(Duration::zero(), [this] { SubmitArrivals(); });
+    });
+  }
+
+  void SubmitArrivals() {
+    while (arrived_ < arrivals_.size() && arrivals_[arrived_]->submit() <= loop_.Now()) {
+      Submit(*arrivals_[arrived_++]);
+    }
+    AwaitArrivals();
+  }
+
+  void Submit(Entry& entry) {
+    v1::SubmitJobsRequest request;
+    v1::JobSpec& spec = *request.add_jobs() = entry.scheduled.job->spec;
+    for (v1::Role& role : *spec.mutable_roles()) role.add_command("job");
+    // One name for all would tell the scheduler that they are runs of one program.
+    if (!spec.has_name()) spec.set_name(fmt::format("job-{}", &entry - entries_.data()));
+    if (options_.preemptible) spec.set_preemptible(true);
+    if (options_.mode == Mode::kFill) spec.clear_preemptible();
+    service_->SubmitJobs(
+        OwnerOf(entry), request,
+        [this, &entry](const Result<v1::SubmitJobsResponse>& answer) { OnAnswer(entry, answer); });
+  }
+
+  void OnAnswer(Entry& entry, const Result<v1::SubmitJobsResponse>& answer) {
+    if (!answer) {
+      const Error& error = answer.error();
+      Drop(dropped_, CauseOfRefusal(error), entry.scheduled.job->id, error.message);
+      return Settle();
+    }
+    entry.id = answer->ids(0);
+    entry.waiting = true;
+    by_id_[entry.id] = &entry;
+  }
+
+  // Only the first job of each cause is explained, since that takes time.
+  void DropWithReason(const Entry& entry, const DropCause& cause) {
+    const bool is_first = !dropped_.contains(cause);
+    Drop(dropped_, cause, entry.scheduled.job->id);
+    if (!is_first) return;
+    service_->ExplainJob(OwnerOf(entry), RequestFor(entry),
+                         [this, cause](const Result<v1::Explanation>& why) {
+                           if (why) dropped_[cause].first_detail = why->message();
+                         });
+    loop_.RunReady();
+  }
+
+  void Settle() {
+    ++settled_;
+    if (!options_.on_progress) return;
+    options_.on_progress(static_cast<double>(settled_) / static_cast<double>(entries_.size()));
+  }
+
+  const ReplayOptions& options_;
+  ManualLoop loop_;
+  NullStore store_{loop_};
+  SimulatedBackend backend_;
+  std::unique_ptr<control::Service> service_;
+
+  // In the trace's order.
+  std::vector<Entry> entries_;
+  std::unordered_map<control::JobId, Entry*> by_id_;
+  std::vector<Entry*> arrivals_;
+  size_t arrived_ = 0;
+  Subscription next_arrivals_;
+  // How many jobs need nothing more.
+  size_t settled_ = 0;
+  Drops dropped_;
+};
+
+}  // namespace
+
+Result<Schedule> Replay(const Workload& workload, const ReplayOptions& options) {
+  Replayer replayer(workload, options);
+  BERTH_TRY(replayer.Open(WithTraceQueues(options.config, workload)));
+  if (options.mode == Mode::kFill) {
+    replayer.Fill();
+  } else {
+    replayer.RunInTime();
+  }
+  return replayer.TakeSchedule();
+}
+
+}  // namespace berth::sim
