@@ -21,3 +21,22 @@ function(berth_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
+
+add_custom_target(fuzz_targets)
+
+# berth_fuzzer(NAME SOURCES ... LIBRARIES ...) defines the libFuzzer program fuzzers/NAME_fuzzer.
+# Test builds only compile it, so that it cannot rot.
+function(berth_fuzzer name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(BERTH_SANITIZE MATCHES "fuzzer")
+    add_executable(${name}_fuzzer ${arg_SOURCES})
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+    set_target_properties(${name}_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/fuzzers)
+    add_dependencies(fuzz_targets ${name}_fuzzer)
+  elseif(BERTH_TESTS)
+    add_library(${name}_fuzzer OBJECT ${arg_SOURCES})
+  else()
+    return()
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE ${arg_LIBRARIES})
+endfunction()

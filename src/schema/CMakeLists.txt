@@ -3,3 +3,7 @@ berth_library(schema
           json_body.cc names.cc value.cc yaml.cc
   PUBLIC berth_base berth_proto
   PRIVATE Boost::json yaml-cpp::yaml-cpp)
+
+berth_fuzzer(files
+  SOURCES files_fuzzer.cc
+  LIBRARIES berth_schema)
