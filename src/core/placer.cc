@@ -32,6 +32,13 @@ std::vector<NodeId> ListOf(const NodeSet& nodes) {
 
 }  // namespace
 
+Slot SlotFor(const Needs& needs, const Choice& choice, Rooms& rooms) {
+  return {.needs = &needs,
+          .node = choice.node,
+          .product = needs.devices > 0 ? choice.shelf.product : kNoProduct,
+          .devices = DevicesFor(needs, choice.shelf, rooms.At(choice.node))};
+}
+
 std::vector<Placement> PlacementsOf(const Cluster& cluster, const Slots& slots) {
   std::vector<Placement> placements;
   placements.reserve(slots.size());
@@ -55,10 +62,7 @@ std::optional<Slots> Placer::Place(const Form& form, Rooms& rooms, const Bans& b
                                                                      : Look(shape, rooms, bans);
   if (!choice) return std::nullopt;
   std::optional<Slots> slots(std::in_place);
-  slots->push_back({.needs = &shape.needs,
-                    .node = choice->node,
-                    .product = shape.needs.devices > 0 ? choice->shelf.product : kNoProduct,
-                    .devices = DevicesFor(shape.needs, choice->shelf, rooms.At(choice->node))});
+  slots->push_back(SlotFor(shape.needs, *choice, rooms));
   return slots;
 }
 

@@ -60,6 +60,7 @@ class Placer {
   Scorer& scorer_;
 };
 
+Slot SlotFor(const Needs& needs, const Choice& choice, Rooms& rooms);
 std::vector<Placement> PlacementsOf(const Cluster& cluster, const Slots& slots);
 
 }  // namespace berth::core
