@@ -7,3 +7,7 @@ berth_library(cli
 
 add_executable(berth main.cc)
 target_link_libraries(berth PRIVATE berth_cli)
+
+berth_test(cli
+  SOURCES connection_test.cc http_reply_test.cc log_merger_test.cc table_test.cc
+  LIBRARIES berth_cli)

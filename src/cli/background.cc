@@ -88,9 +88,9 @@ Result<Connection> Start(const StateFolder& folder, const Fd& log) {
 }
 
 bool MayStart(const StateFolder& folder, StartServer start) {
-  if (!Exists(folder.background_marker())) {
-    return start == StartServer::kAlways && !Exists(folder.database());
-  }
+  // In this order, since a server that another client is starting makes its marker first.
+  const bool is_new = !Exists(folder.database());
+  if (!Exists(folder.background_marker())) return is_new && start == StartServer::kAlways;
   // A server that stops in good order removes its socket.
   return start == StartServer::kIfCrashed ? Exists(folder.socket()) : start != StartServer::kNever;
 }

@@ -147,7 +147,8 @@ std::unexpected<Error> Client::Refusal(const std::string& bytes) {
   if (!reply_.is_protobuf() || !message.ParseFromString(bytes)) {
     const bool from_proxy = reply_.status() >= 502 && reply_.status() <= 504;
     return Drop(Fail(from_proxy ? ErrorCode::kUnavailable : ErrorCode::kInternal,
-                     "the reply (HTTP status {}) is not from a Berth server: check its address",
+                     "the reply (HTTP status {}) is not Berth's: check the server's address, and "
+                     "whether it needs https://",
                      reply_.status())
                     .error());
   }

@@ -102,7 +102,8 @@ Error UnknownVerb(const std::vector<Verb>& verbs, const std::string& name,
       .error();
 }
 
-// Takes the verb's one or two words out of `words`. Null if it only printed help.
+// Takes the verb's one or two words out of `words`. Null if it only printed help. For berthd, flags
+// from before the verb move to the end.
 Result<const Verb*> TakeVerb(const std::vector<Verb>& verbs, Words& words) {
   const auto first = words.begin() + static_cast<ptrdiff_t>(SkipServerFlags(words));
   if (first == words.end()) return Misuse("a verb is missing: see `berth --help`");

@@ -1,7 +1,6 @@
 #include "cli/describe.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstring>
 
@@ -11,12 +10,6 @@
 
 namespace berth::cli {
 namespace {
-
-std::string Sentence(std::string text) {
-  if (text.empty()) return text;
-  text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-  return text.ends_with('.') ? text : text + ".";
-}
 
 std::string Amount(double amount, std::string_view noun) {
   return fmt::format("{} {}{}", DescribeNumber(amount), noun, amount == 1 ? "" : "s");
@@ -85,22 +78,10 @@ std::string DescribeOutcome(const v1::Job& job) {
       job.message().empty() ? "" : ": ", job.message());
 }
 
-std::string DescribeWait(const std::string& subject, const v1::Explanation& why) {
-  const bool has_run = why.state() == v1::Job::succeeded || why.state() == v1::Job::failed;
-  std::string text = why.position() > 0
-                         ? fmt::format("{} is {} in queue {}.", subject,
-                                       Ordinal(static_cast<int64_t>(why.position())), why.queue())
-                         : fmt::format("{} {} {}.", subject, has_run ? "has" : "is",
-                                       v1::Job::State_Name(why.state()));
-  if (!why.message().empty()) text += " " + Sentence(why.message());
-  if (why.estimate().has_start_time()) {
-    const std::string time = DescribeTime(why.estimate().start_time());
-    if (!why.message().contains(time)) {
-      text += why.estimate().promised() ? fmt::format("\nIt starts by {}.", time)
-                                        : fmt::format("\nIt should start at about {}.", time);
-    }
-  }
-  for (const std::string& advice : why.advice()) text += "\n" + Sentence(advice);
+std::string DescribeWait(const v1::Explanation& why) {
+  std::string text = why.message();
+  for (size_t end = 0; (end = text.find(". ", end)) != std::string::npos;) text[++end] = '\n';
+  for (const std::string& advice : why.advice()) text += "\n" + advice;
   return text;
 }
 

@@ -24,7 +24,7 @@ std::string DescribeEnd(const v1::Replica& replica);
 std::string DescribeDevices(const v1::Replica& replica);
 // "job 7 failed: ...".
 std::string DescribeOutcome(const v1::Job& job);
-// Sentences, on one or more lines. `subject` names the job.
-std::string DescribeWait(const std::string& subject, const v1::Explanation& why);
+// A sentence to a line. The first starts with the job's number, if it has one.
+std::string DescribeWait(const v1::Explanation& why);
 
 }  // namespace berth::cli

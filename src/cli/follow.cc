@@ -63,8 +63,7 @@ class WaitReporter {
     if (why->state() >= v1::Job::running) return;
     if (why->state() == v1::Job::starting && waited < 3s) return;
     const std::string cause = fmt::format("{} {}", static_cast<int>(why->state()), why->reason());
-    if (std::exchange(said_, cause) != cause)
-      Remark(DescribeWait(fmt::format("job {}", id_), *why));
+    if (std::exchange(said_, cause) != cause) Remark("job " + DescribeWait(*why));
   }
 
   void Started() {

@@ -34,9 +34,15 @@ Result<int> ActOnEach(const Invocation& invocation, std::string_view method, Req
     request.set_id(id);
     auto job = client.Call<v1::Job>(method, request);
     if (!job && (!client.was_refused() || ids.size() == 1)) return std::unexpected(job.error());
-    Remark(job ? confirm(*job) : fmt::format("job {}: {}", id, job.error().message));
-    if (job) *changed.add_jobs() = *std::move(job);
-    if (!job) code = 1;
+    if (job) {
+      Remark(confirm(*job));
+      *changed.add_jobs() = *std::move(job);
+      continue;
+    }
+    const std::string subject = fmt::format("job {}", id);
+    const std::string& cause = job.error().message;
+    Remark(cause.contains(subject) ? cause : fmt::format("{}: {}", subject, cause));
+    code = 1;
   }
   if (invocation.WantsJson()) BERTH_TRY(PrintJson(changed));
   return code;
@@ -100,8 +106,7 @@ Result<int> Why(const Invocation& invocation) {
   BERTH_ASSIGN(Client client, Client::For(invocation));
   BERTH_ASSIGN(const auto why, client.Call<v1::Explanation>("ExplainJob", request));
   if (invocation.WantsJson()) return PrintJson(why);
-  return Print(PrintableLines(DescribeWait(std::to_string(request.id()), why)) +
-               ExclusionTable(why));
+  return Print(PrintableLines(DescribeWait(why), "  ") + ExclusionTable(why));
 }
 
 Result<int> Logs(const Invocation& invocation) {

@@ -68,8 +68,7 @@ std::string ShortReason(const v1::Job& job) {
       job.reason() == v1::Job::State_Name(job.state())) {
     return "";
   }
-  if (job.state() != v1::Job::failed) return job.reason();
-  return fmt::format("{} (exit {})", job.reason(), job.exit_code());
+  return job.reason() == "exited" ? fmt::format("exit code {}", job.exit_code()) : job.reason();
 }
 
 std::vector<std::string> Row(const v1::Job& job) {

@@ -120,7 +120,7 @@ std::string DescribeDryRun(const v1::SubmitJobResponse& response) {
       Printable(fmt::format("{} would be accepted in queue {}: {}.", job.name(), job.queue(),
                             DescribeTotals(job.totals())));
   if (response.placement().empty()) {
-    return text + "\nIt would wait. " + PrintableLines(DescribeWait("It", response.explanation()));
+    return text + "\n" + PrintableLines(DescribeWait(response.explanation()));
   }
   Table table({"ROLE", "RANK", "NODE", "GPUS"});
   for (const v1::Replica& replica : response.placement()) {

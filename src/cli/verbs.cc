@@ -174,7 +174,7 @@ std::vector<Verb> OperatorVerbs() {
        .act = RevokeToken,
        .operands = Operands::kOne,
        .operand = "ID",
-       .examples = {"3f9c2a71"}},
+       .examples = {"ky4tetwsj0"}},
       {.name = "config", .summary = "Check a config file: berth config check FILE"},
       {.name = "simulate", .summary = "Replay a trace of jobs under other policies or quotas"},
   };

@@ -61,6 +61,9 @@ Result<> Restrict(const std::string& path, mode_t mode) {
 Result<Fd> ClaimStateFolder(const StateFolder& folder, bool shared) {
   BERTH_TRY(MakeFolder(folder.path()));
   BERTH_ASSIGN(Fd lock, Lock(folder));
+  if (ReadFile(folder.background_marker()).value_or("") != std::to_string(getpid())) {
+    unlink(folder.background_marker().c_str());
+  }
   // SQLite gives its other files the permissions of this one.
   const std::string database = folder.database();
   if (!Fd(open(database.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600))) {

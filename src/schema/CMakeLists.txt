@@ -7,3 +7,7 @@ berth_library(schema
 berth_fuzzer(files
   SOURCES files_fuzzer.cc
   LIBRARIES berth_schema)
+
+berth_test(schema
+  SOURCES config_rules_test.cc document_test.cc job_rules_test.cc json_test.cc
+  LIBRARIES berth_schema)
