@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -111,6 +112,20 @@ def test_a_flood_arrives_whole_and_can_be_cancelled(server):
     server.cli("cancel", flood)
     server.wait(flood, "cancelled")
     wait_for(lambda: not os.listdir(server.state / "replicas"), "the replicas' files to go")
+
+
+def test_output_waits_for_room_on_a_full_disk(make_server):
+    need(os.geteuid() == 0, "a mount namespace needs root")
+    small_disk = 'cd "$BERTH_HOME"; mkdir -p replicas; mount -t tmpfs -o size=128k none replicas'
+    server = make_server(prefix=["unshare", "-m", "sh", "-ec", f'{small_disk}; exec "$@"', "sh"])
+    filler = Path(f"/proc/{server.process.pid}/root{server.state}/replicas/filler")
+    filler.write_bytes(bytes(120 << 10))
+    number = server.submit("--cpu", "0.1", "--", "sh", "-c", "seq 5000; touch written")
+    wait_for((server.folder / "written").exists, "the job to write")
+    assert server.cli("logs", number).stdout.count("\n") < 5000
+    filler.unlink()
+    server.wait(number, "succeeded")
+    assert server.logs(number) == "".join(f"{line + 1}\n" for line in range(5000))
 
 
 def test_concurrent_gangs_get_ports_of_their_own(server, make_server):

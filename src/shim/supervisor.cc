@@ -74,8 +74,9 @@ class Supervisor {
     if (cause_ == Cause::kNone) Start();
     while (has_processes_) Step();
     ReadReport();
+    const int64_t end_micros = WallMicros();
     DrainOutput();
-    journal_.RecordEnd(WallMicros(), cause_, exit_code_, signal_, message_);
+    journal_.RecordEnd(end_micros, cause_, exit_code_, signal_, message_);
   }
 
  private:
@@ -115,7 +116,7 @@ class Supervisor {
   }
 
   int SleepMilliseconds() const {
-    Clock::time_point wake = std::min(terminate_time_, kill_time_);
+    Clock::time_point wake = has_processes_ ? std::min(terminate_time_, kill_time_) : kNever;
     if (launch_.memory_bytes > 0 || journal_.stuck()) wake = std::min(wake, tick_time_);
     if (control_.deadline_micros != 0 && cause_ == Cause::kNone) {
       const microseconds left(control_.deadline_micros - WallMicros());
@@ -205,6 +206,7 @@ class Supervisor {
   void DrainOutput() {
     DrainPipe(child_.out, STDOUT_FILENO);
     DrainPipe(child_.err, STDERR_FILENO);
+    while (journal_.stuck() && control_.stop == 0) Step();
     if (!journal_.Flush() && message_.empty()) {
       message_ = std::string("its last output is lost: ") + std::strerror(journal_.write_error());
     }
