@@ -1,5 +1,6 @@
 """berthd as a program: its flags, its state folder, its config file, and starting and stopping."""
 
+import contextlib
 import json
 import os
 import pwd
@@ -47,6 +48,7 @@ def test_version_help_and_wrong_usage(tmp_path):
     state = tmp_path / "state"
     assert "--lisen" in refusal("server", "--state", state, "--lisen", "x", exit_code=2)
     assert "--insecure" in refusal("server", "--state", state, "--listen", ":0", exit_code=2)
+    assert "empty" in refusal("server", "--state", state, "--kubeconfig", "", exit_code=2)
     assert not state.exists()
 
 
@@ -196,10 +198,12 @@ def test_the_server_outlasts_a_shortage_of_descriptors(make_server):
 
 def test_every_descriptor_closes_on_exec(make_server):
     server = make_server("--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0")
+    flags = {}
     with Rest(server).over_tcp("viewer").open("GET", "/v1/events"):
-        infos = Path(f"/proc/{server.process.pid}/fdinfo").iterdir()
-        texts = {info.name: info.read_text() for info in infos}
-    flags = {fd: int(text.split("flags:")[1].split()[0], 8) for fd, text in texts.items()}
+        for info in Path(f"/proc/{server.process.pid}/fdinfo").iterdir():
+            # The connections of earlier requests may be closing.
+            with contextlib.suppress(FileNotFoundError):
+                flags[info.name] = int(info.read_text().split("flags:")[1].split()[0], 8)
     assert {fd for fd, bits in flags.items() if not bits & os.O_CLOEXEC} == {"0", "1", "2"}
 
 

@@ -30,12 +30,15 @@ int Complain(std::string_view message, int exit_code) {
   return exit_code;
 }
 
+// An unset shell variable must not quietly mean the default, such as another backend.
+std::string RefuseEmpty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
+
 Command AddServer(CLI::App& app) {
   const auto flags = std::make_shared<ServerFlags>();
   CLI::App* command = app.add_subcommand("server", "Run a server in the foreground");
   const auto option = [command](const char* name, const char* kind, std::string& value,
                                 const char* help) {
-    command->add_option(name, value, help)->type_name(kind);
+    command->add_option(name, value, help)->type_name(kind)->check(RefuseEmpty);
   };
   option("--state", "DIR", flags->state,
          "Where the queue is kept (default: $BERTH_HOME, else ~/.local/state/berth)");
@@ -56,15 +59,16 @@ Command AddServer(CLI::App& app) {
   command->add_flag("--shared", flags->shared,
                     "Admit every account on this machine, and run each job as its owner");
   command->footer(R"(Examples:
-  berth server                                  this machine, for you alone
+  # This machine, for you alone, or for all its accounts
+  berth server
   sudo berth server --shared --state /var/lib/berth
-                                                this machine, for all its accounts
+  # A cluster, from outside it or from inside
   berth server --kubeconfig ~/.kube/config --state ~/berth --listen 127.0.0.1:8420
-                                                a cluster
-  berth server --backend kubernetes --state /data --listen :8420 --tls-cert tls.crt --tls-key tls.key
-                                                inside a cluster
-  berth server status                           is one running, and is it well?
-  berth server stop                             end it; running jobs go on)");
+  berth server --backend kubernetes --state /data --listen :8420 \
+      --tls-cert tls.crt --tls-key tls.key
+  # Ask how the running server is, or end it; its jobs go on
+  berth server status
+  berth server stop)");
   return {command, [flags] {
             const Result<ServerOptions> options = ResolveFlags(*flags, geteuid());
             if (!options) return Complain(options.error().message, kExitWrongUsage);
