@@ -44,6 +44,12 @@ def test_flags_override_the_file(server):
     assert server.cli("run", "-f", "-", "--", "printenv", "WHO", input=JOB).stdout == "wörld\n"
 
 
+def test_a_flag_turns_off_what_the_file_turns_on(server):
+    job = JOB + "preemptible: true\n"
+    number = server.submit("-f", "-", "--preemptible=false", input=job)
+    assert server.job(number)["spec"]["preemptible"] is False
+
+
 def test_args_follow_a_shell_line(server):
     job = "command: printf '[%s]'\nargs: [a b, '$HOME']\n"
     assert server.cli("run", "-f", "-", input=job).stdout == "[a b][$HOME]"

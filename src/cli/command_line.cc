@@ -116,12 +116,13 @@ Result<const Verb*> TakeVerb(const std::vector<Verb>& verbs, Words& words) {
     words.erase(second);
     return &*verb;
   }
-  if (const auto verb = std::ranges::find(verbs, name, &Verb::name); verb != verbs.end()) {
+  const bool is_group = std::ranges::any_of(
+      verbs, [&](const Verb& verb) { return verb.name.starts_with(name + " "); });
+  if (const auto verb = std::ranges::find(verbs, name, &Verb::name);
+      verb != verbs.end() && (!is_group || next.empty() || next.starts_with('-'))) {
     if (verb->act == nullptr) std::rotate(words.begin(), second, words.end());
     return &*verb;
   }
-  const bool is_group = std::ranges::any_of(
-      verbs, [&](const Verb& verb) { return verb.name.starts_with(name + " "); });
   if (!is_group || (next != "--help" && next != "-h")) {
     return std::unexpected(UnknownVerb(verbs, name, next));
   }

@@ -72,10 +72,10 @@ std::string DescribeDevices(const v1::Replica& replica) {
 }
 
 std::string DescribeOutcome(const v1::Job& job) {
-  return fmt::format(
-      "job {} {}{}{}", job.id(),
-      job.state() == v1::Job::cancelled ? "was cancelled" : v1::Job::State_Name(job.state()),
-      job.message().empty() ? "" : ": ", job.message());
+  const std::string& state = v1::Job::State_Name(job.state());
+  if (job.message().starts_with(state))
+    return fmt::format("job {} was {}", job.id(), job.message());
+  return fmt::format("job {} {}: {}", job.id(), state, job.message());
 }
 
 std::string DescribeWait(const v1::Explanation& why) {

@@ -61,9 +61,18 @@ Result<std::vector<std::string>> TakeOperands(const Verb& verb, std::vector<std:
   return rest;
 }
 
-Result<> CheckValues(const Flag& flag, const std::vector<std::string>& values) {
+std::unexpected<Error> MissingValue(const Flag& flag) {
+  return Misuse("--{} needs a value: {}", flag.LongName(), flag.value);
+}
+
+// `words` are those that hold the flags.
+Result<> CheckValues(const Flag& flag, const std::vector<std::string>& values,
+                     std::span<const std::string> words) {
+  // After `--queue=$UNSET`, CLI11 takes the next word for the value.
+  if (std::ranges::count(words, fmt::format("--{}=", flag.LongName())) > 0)
+    return MissingValue(flag);
   for (const std::string& value : values) {
-    if (value == "--") return Misuse("--{} needs a value: {}", flag.LongName(), flag.value);
+    if (value == "--") return MissingValue(flag);
     if (!flag.choices.empty() && std::ranges::count(flag.choices, value) == 0) {
       return Misuse("--{} is {}, not \"{}\"", flag.LongName(), Enumerate(flag.choices, "or"),
                     value);
@@ -81,7 +90,7 @@ Result<Invocation> ParseFlags(const Verb& verb, const std::vector<std::string>& 
   app.allow_extras()->prefix_command(verb.operands == Operands::kCommand);
   for (const Flag& flag : flags) {
     if (flag.value.empty()) {
-      app.add_flag(flag.names)->disable_flag_override();
+      app.add_flag(flag.names)->disable_flag_override(!flag.may_be_false);
     } else {
       app.add_option(flag.names)->type_name(flag.value)->take_all();
     }
@@ -90,13 +99,18 @@ Result<Invocation> ParseFlags(const Verb& verb, const std::vector<std::string>& 
     std::vector<std::string> reversed(words.rbegin(), words.rend());
     app.parse(reversed);
   } catch (const CLI::ParseError& error) {
+    const auto last = std::ranges::find_if(flags, [&words](const Flag& flag) {
+      return !flag.value.empty() && std::ranges::count(Split(flag.names, ','), words.back()) > 0;
+    });
+    if (last != flags.end()) return MissingValue(*last);
     return Misuse("{}: see `berth {} --help`", error.what(), verb.name);
   }
 
+  const size_t command_words = verb.operands == Operands::kCommand ? app.remaining().size() : 0;
   Invocation invocation;
   for (const Flag& flag : flags) {
     const std::vector<std::string>& values = app.get_option("--" + flag.LongName())->results();
-    BERTH_TRY(CheckValues(flag, values));
+    BERTH_TRY(CheckValues(flag, values, std::span(words).first(words.size() - command_words)));
     if (!values.empty()) invocation.flags[flag.LongName()] = values;
   }
   if (invocation.Has("help")) return invocation;

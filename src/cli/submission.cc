@@ -190,7 +190,9 @@ Result<std::vector<schema::Document>> ReadJobFile(const std::string& path) {
 std::vector<Flag> JobFlags() {
   std::vector<Flag> flags;
   flags.reserve(kJobFlags.size());
-  for (const JobFlag& flag : kJobFlags) flags.push_back({flag.names, flag.value, flag.help});
+  for (const JobFlag& flag : kJobFlags) {
+    flags.push_back({flag.names, flag.value, flag.help, {}, true});
+  }
   return flags;
 }
 

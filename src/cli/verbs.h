@@ -19,6 +19,8 @@ struct Flag {
   std::string help;
   // If there are any, the value must be one of them.
   std::vector<std::string> choices;
+  // Whether, taking no value, it may still be written --name=false.
+  bool may_be_false = false;
 };
 
 enum class Operands {

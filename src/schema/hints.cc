@@ -86,6 +86,7 @@ std::optional<std::string> PlaceOf(const std::string& name, const Descriptor& ro
 
 std::string HintForUnknownField(std::string_view name, const Descriptor& type,
                                 const Descriptor& root) {
+  if (name.contains("\xC2\xA0")) return "it has a no-break space; type a plain one in its place";
   std::vector<std::string> names;
   names.reserve(type.field_count());
   for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->json_name());

@@ -226,6 +226,18 @@ Result<std::string> CleanLines(std::string_view name, std::string text) {
   return clean;
 }
 
+// What pasting from a page or a chat leaves behind. The parser may stumble only a line later.
+std::optional<std::string> PastingFault(std::string_view line) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  line = Trim(line);
+  if (line.starts_with("```")) return "this is a Markdown fence: remove it";
+  if (line.starts_with("//")) return "a comment starts with #, not //";
+  if (line.starts_with(kNoBreakSpace) || line.contains(fmt::format(":{}", kNoBreakSpace))) {
+    return "this line has a no-break space: type a plain one in its place";
+  }
+  return std::nullopt;
+}
+
 std::string Explain(const std::string& problem, std::string_view line) {
   if (line.substr(0, line.find_first_not_of(" \t")).contains('\t') && !problem.contains("flow")) {
     return "this line is indented with a tab: YAML needs spaces";
@@ -239,6 +251,7 @@ std::string Explain(const std::string& problem, std::string_view line) {
   if (problem == YAML::ErrorMsg::END_OF_MAP_FLOW) return "a comma or a } is missing";
   if (problem == YAML::ErrorMsg::END_OF_SEQ_FLOW) return "a comma or a ] is missing";
   if (problem == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is never closed";
+  if (problem == YAML::ErrorMsg::UNKNOWN_TOKEN) return "a value that starts like this needs quotes";
   return Printable(problem);
 }
 
@@ -261,6 +274,11 @@ Result<std::vector<Value>> ParseYaml(std::string_view name, std::string bytes) {
   } catch (const YAML::Exception& error) {
     const std::vector<std::string_view> lines = Split(text, '\n');
     const int line = std::clamp(error.mark.line, 0, static_cast<int>(lines.size()) - 2);
+    for (int near = std::max(line - 1, 0); near <= line; ++near) {
+      if (const auto fault = PastingFault(lines[near])) {
+        return Invalid("{}:{}: {}", name, near + 1, *fault);
+      }
+    }
     return Invalid("{}:{}: {}", name, line + 1, Explain(error.msg, lines[line]));
   }
   return builder.TakeDocuments();
