@@ -3,3 +3,7 @@ berth_library(kube
           log_parser.cc pod.cc quantity.cc
   PUBLIC berth_http_client
   PRIVATE Boost::json OpenSSL::Crypto yaml-cpp::yaml-cpp)
+
+berth_test(kube
+  SOURCES client_test.cc kubeconfig_test.cc log_parser_test.cc pod_test.cc quantity_test.cc
+  LIBRARIES berth_kube)

@@ -3,3 +3,7 @@ berth_library(backend_kubernetes
           names.cc outcome.cc removal.cc replica.cc step.cc
   PUBLIC berth_backends berth_net
   PRIVATE berth_kube Boost::json)
+
+berth_test(backend_kubernetes
+  SOURCES manifests_test.cc outcome_test.cc
+  LIBRARIES berth_backend_kubernetes berth_kube)

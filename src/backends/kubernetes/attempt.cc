@@ -133,10 +133,7 @@ void Attempt::FindService() {
 void Attempt::Prepare() {
   if (step_.busy()) return;
   if (service_uid_.empty()) return CreateService();
-  for (Replica& replica : replicas_) {
-    replica.Create(manifests_, service_uid_);
-    if (replica.ending()) return;
-  }
+  for (Replica& replica : replicas_) replica.Create(manifests_, service_uid_);
   const bool all_created =
       std::ranges::all_of(replicas_, [](const Replica& each) { return each.pod() != nullptr; });
   if (all_created && Recount() && context_.view.current()) Commit();

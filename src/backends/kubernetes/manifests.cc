@@ -38,33 +38,25 @@ json::object Metadata(const Site& site, const std::string& name, const std::stri
 }
 
 // `text` such that the kubelet's expansion of $(NAME) gives it back.
-Result<json::string> Literal(const std::string& text) {
-  const std::string bytes = RestoreRawBytes(text);
-  if (!IsUtf8(bytes)) {
-    return Invalid("Kubernetes carries only UTF-8 in arguments and variables; encode \"{}\"",
-                   Printable(bytes.substr(0, 200)));
-  }
+json::string Literal(const std::string& text) {
   json::string escaped;
-  for (const char c : bytes) escaped.append(c == '$' ? 2 : 1, c);
+  for (const char c : text) escaped.append(c == '$' ? 2 : 1, c);
   return escaped;
 }
 
-Result<json::array> Literals(const google::protobuf::RepeatedPtrField<std::string>& words) {
+json::array Literals(const google::protobuf::RepeatedPtrField<std::string>& words) {
   json::array literals;
-  for (const std::string& word : words) {
-    BERTH_ASSIGN(literals.emplace_back(nullptr), Literal(word));
-  }
+  for (const std::string& word : words) literals.emplace_back(Literal(word));
   return literals;
 }
 
-Result<json::array> Environment(const Site& site, const Variables& variables,
-                                const Variables& shared) {
+json::array Environment(const Site& site, const Variables& variables, const Variables& shared) {
   json::array env;
   for (const auto& [name, value] : variables) {
     json::object variable{{"name", name}};
     const auto source = std::ranges::find(shared, value, &Variables::value_type::second);
     if (source == shared.end()) {
-      BERTH_ASSIGN(variable["value"], Literal(value));
+      variable["value"] = Literal(value);
     } else {
       variable["valueFrom"].emplace_object()["configMapKeyRef"] =
           json::object{{"name", site.Name()}, {"key", source->first}};
@@ -146,7 +138,7 @@ std::string Manifests::ConfigMap(const std::string& owner) const {
                                       {"data", ToObject(shared_)}});
 }
 
-Result<std::string> Manifests::Pod(int replica, const std::string& owner) const {
+std::string Manifests::Pod(int replica, const std::string& owner) const {
   const int role_index = static_cast<int>(start_.replicas(replica).role());
   const internal::Start::Role& role = start_.roles(role_index);
 
@@ -156,10 +148,10 @@ Result<std::string> Manifests::Pod(int replica, const std::string& owner) const 
   json::object container{{"name", kContainerName},
                          {"image", role.spec().image()},
                          {"workingDir", role.spec().workdir()},
-                         {"resources", Resources(role)}};
-  BERTH_ASSIGN(container["command"], Literals(role.spec().command()));
-  BERTH_ASSIGN(container["args"], Literals(role.spec().args()));
-  BERTH_ASSIGN(container["env"], Environment(site_, variables, shared_));
+                         {"resources", Resources(role)},
+                         {"command", Literals(role.spec().command())},
+                         {"args", Literals(role.spec().args())},
+                         {"env", Environment(site_, variables, shared_)}};
   if (NeedsGate(start_)) {
     // This holds the container back even if the user has replaced every host variable.
     json::value& source = container["envFrom"].emplace_array().emplace_back(nullptr);

@@ -6,7 +6,6 @@
 
 #include "backends/environment.h"
 #include "backends/kubernetes/names.h"
-#include "base/result.h"
 
 namespace berth::backends::kubernetes {
 
@@ -20,8 +19,7 @@ class Manifests {
   Manifests(const Site& site, const internal::Start& start);
 
   std::string Service() const;
-  // Fails on what a pod cannot carry.
-  Result<std::string> Pod(int replica, const std::string& owner) const;
+  std::string Pod(int replica, const std::string& owner) const;
   // Holds the gang's host names. Its containers cannot start without it.
   std::string ConfigMap(const std::string& owner) const;
 

@@ -14,7 +14,7 @@ using std::chrono::seconds;
 // What a kubelet gets, beyond the grace, to report that a container has ended.
 constexpr Duration kTerminationMargin = seconds(30);
 // What it gets to report that a container which is being stopped had started after all.
-constexpr Duration kStartReportDelay = seconds(3);
+constexpr Duration kStartReportDelay = seconds(10);
 // How long a node that does not hand over a log is asked again.
 constexpr Duration kLogPatience = seconds(30);
 constexpr Duration kFirstNudgeInterval = seconds(1);
@@ -89,11 +89,9 @@ void Replica::ConfirmOutput(const std::string& cursor) {
 
 void Replica::Create(const Manifests& manifests, const std::string& owner) {
   if (pod_ || must_fetch_ || busy()) return;
-  auto body = manifests.Pod(index_, owner);
-  if (!body) return End(MakeEnded(Ended::START_FAILED, body.error().message));
   step_.Send({.method = "POST",
               .path = kube::CorePath(context_.site.name_space, "pods"),
-              .body = *std::move(body)},
+              .body = manifests.Pod(index_, owner)},
              [this](const kube::Response& response) {
                if (response.ok()) {
                  Adopt(ReadOwnPod(kube::JsonDocument(response.body).root()));
