@@ -19,6 +19,6 @@ endfunction()
 berth_proto_library(proto
   SCHEMAS berth/v1/options berth/v1/spec berth/v1/job berth/v1/cluster berth/v1/config berth/v1/api)
 berth_proto_library(proto_internal
-  SCHEMAS berth/internal/backend berth/internal/records
+  SCHEMAS berth/internal/pod_rules berth/internal/backend berth/internal/records
   PUBLIC berth_proto)
 berth_proto_library(proto_simulation SCHEMAS berth/v1/simulation)

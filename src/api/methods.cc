@@ -45,7 +45,7 @@ Callback<Value> WhileOpen(const CallPtr& call, Use use) {
 
 template <typename Target, typename Request, typename Response>
 Method Unary(const char* name, Role role, Target& target,
-             void (Target::*handler)(const Principal&, const Request&, Callback<Response>)) {
+             void (Target::*handler)(const Principal&, const Request&, const Callback<Response>&)) {
   return Entry<Request, Response>(
       name, role, false,
       [&target, handler](const Principal& caller, const Request& request, const CallPtr& call) {

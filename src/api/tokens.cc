@@ -58,7 +58,7 @@ Result<> Tokens::Restore(const std::map<std::string, std::string>& settings) {
 }
 
 void Tokens::Create(const control::Principal& caller, const v1::CreateTokenRequest& request,
-                    Callback<v1::CreateTokenResponse> done) {
+                    const Callback<v1::CreateTokenResponse>& done) {
   const Result<v1::Token> token = NewToken(caller, request, loop_.Now());
   if (!token) return done(std::unexpected(token.error()));
   v1::CreateTokenResponse response;
@@ -71,25 +71,25 @@ void Tokens::Create(const control::Principal& caller, const v1::CreateTokenReque
   journal_.Changes().settings[SettingOf(*token)] = record.SerializeAsString();
   LogInfo("{} created token {} for {} as {}", caller.name, token->id(), token->user(),
           token->role());
-  journal_.WhenDurable([this, hash = record.hash(), response, done = std::move(done)] {
+  journal_.WhenDurable([this, hash = record.hash(), response, done] {
     by_hash_[hash].token = response.token();
     done(response);
   });
 }
 
 void Tokens::List(const control::Principal&, const v1::ListTokensRequest&,
-                  Callback<v1::ListTokensResponse> done) {
+                  const Callback<v1::ListTokensResponse>& done) {
   v1::ListTokensResponse response;
   for (const auto& [hash, entry] : by_hash_) *response.add_tokens() = entry.token;
   std::ranges::sort(*response.mutable_tokens(), {}, [](const v1::Token& token) {
     return schema::FromTimestamp(token.create_time());
   });
   // A token that is missing from the list must stay revoked after a crash.
-  journal_.WhenDurable([response, done = std::move(done)] { done(response); });
+  journal_.WhenDurable([response, done] { done(response); });
 }
 
 void Tokens::Revoke(const control::Principal& caller, const v1::RevokeTokenRequest& request,
-                    Callback<v1::Token> done) {
+                    const Callback<v1::Token>& done) {
   const auto found = std::ranges::find(by_hash_, request.id(),
                                        [](const auto& item) { return item.second.token.id(); });
   if (found == by_hash_.end()) {
@@ -102,7 +102,7 @@ void Tokens::Revoke(const control::Principal& caller, const v1::RevokeTokenReque
   }
   LogInfo("{} revoked token {} of {}", caller.name, entry.token.id(), entry.token.user());
   journal_.Changes().settings[SettingOf(entry.token)] = std::nullopt;
-  journal_.WhenDurable([token = entry.token, done = std::move(done)] { done(token); });
+  journal_.WhenDurable([token = entry.token, done] { done(token); });
 }
 
 const v1::Token* Tokens::Find(std::string_view secret) const {

@@ -23,11 +23,11 @@ class Tokens {
 
   // The methods of the API. A change is answered once it is durable.
   void Create(const control::Principal& caller, const v1::CreateTokenRequest& request,
-              Callback<v1::CreateTokenResponse> done);
+              const Callback<v1::CreateTokenResponse>& done);
   void List(const control::Principal& caller, const v1::ListTokensRequest& request,
-            Callback<v1::ListTokensResponse> done);
+            const Callback<v1::ListTokensResponse>& done);
   void Revoke(const control::Principal& caller, const v1::RevokeTokenRequest& request,
-              Callback<v1::Token> done);
+              const Callback<v1::Token>& done);
 
   // Null if no token has this secret.
   const v1::Token* Find(std::string_view secret) const;

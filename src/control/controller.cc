@@ -175,7 +175,7 @@ void Controller::OnEvent(const internal::Event& event) {
     case Event::kOutput: return attempts_.OnOutput(event.output());
     case Event::kEnded: return attempts_.OnEnded(event.ended());
     case Event::kWithdrawn: return attempts_.OnWithdrawn(event.withdrawn());
-    case Event::KIND_NOT_SET: return LogWarning("the backend sent an event of an unknown kind");
+    default: return LogWarning("the backend sent an event of an unknown kind");
   }
 }
 

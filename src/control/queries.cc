@@ -42,7 +42,7 @@ Result<JobQuery> ToQuery(const v1::ListJobsRequest& request) {
 Queries::Queries(Loop& loop, Store& store, Controller& controller)
     : loop_(loop), store_(store), controller_(controller) {}
 
-void Queries::ReadJob(JobId id, Callback<JobRecord> done) {
+void Queries::ReadJob(JobId id, const Callback<JobRecord>& done) {
   store_.ReadJobs(
       {.highest_id = std::min<JobId>(id, INT64_MAX)},
       Then(done, [id, done](const std::vector<JobRow>& rows) {

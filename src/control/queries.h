@@ -11,7 +11,7 @@ class Queries {
  public:
   Queries(Loop& loop, Store& store, Controller& controller);
 
-  void ReadJob(JobId id, Callback<JobRecord> done);
+  void ReadJob(JobId id, const Callback<JobRecord>& done);
   void GetJob(const Principal& caller, JobId id, const Callback<v1::Job>& done);
   // The whole of a job that has been read.
   void Present(const Principal& caller, const JobRecord& job, const Callback<v1::Job>& done);

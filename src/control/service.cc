@@ -71,7 +71,7 @@ std::string Service::Problem() const { return parts_->controller.Problem(); }
 Journal& Service::journal() { return parts_->controller.jobs().journal(); }
 
 void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
-                        Callback<v1::SubmitJobResponse> done) {
+                        const Callback<v1::SubmitJobResponse>& done) {
   if (request.dry_run()) return parts_->submissions.DryRun(caller, request, done);
   v1::SubmitJobsRequest batch;
   *batch.add_jobs() = request.job();
@@ -92,7 +92,7 @@ void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& req
 }
 
 void Service::SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
-                         Callback<v1::SubmitJobsResponse> done) {
+                         const Callback<v1::SubmitJobsResponse>& done) {
   parts_->submissions.Submit(caller, request, /*is_batch=*/true,
                              Then(done, [done](const Submissions::Accepted& accepted) {
                                v1::SubmitJobsResponse response;
@@ -104,7 +104,7 @@ void Service::SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& r
 }
 
 void Service::CancelJob(const Principal& caller, const v1::JobRequest& request,
-                        Callback<v1::Job> done) {
+                        const Callback<v1::Job>& done) {
   const auto cancel = [&](JobRecord& job) -> Result<> {
     parts_->controller.Cancel(job, caller.name);
     return {};
@@ -113,19 +113,19 @@ void Service::CancelJob(const Principal& caller, const v1::JobRequest& request,
 }
 
 void Service::HoldJob(const Principal& caller, const v1::JobRequest& request,
-                      Callback<v1::Job> done) {
+                      const Callback<v1::Job>& done) {
   const auto hold = [&](JobRecord& job) { return parts_->controller.Hold(job, caller.name); };
   parts_->Act(caller, request.id(), Parts::IfEnded::kRefuse, hold, done);
 }
 
 void Service::ReleaseJob(const Principal& caller, const v1::JobRequest& request,
-                         Callback<v1::Job> done) {
+                         const Callback<v1::Job>& done) {
   const auto release = [&](JobRecord& job) { return parts_->controller.Release(job, caller.name); };
   parts_->Act(caller, request.id(), Parts::IfEnded::kRefuse, release, done);
 }
 
 void Service::UpdateJob(const Principal& caller, const v1::UpdateJobRequest& request,
-                        Callback<v1::Job> done) {
+                        const Callback<v1::Job>& done) {
   const auto update = [&](JobRecord& job) -> Result<> {
     BERTH_ASSIGN(internal::JobDefinition changed, parts_->admission.Amend(job, request));
     return parts_->controller.Update(job, std::move(changed));
@@ -134,33 +134,33 @@ void Service::UpdateJob(const Principal& caller, const v1::UpdateJobRequest& req
 }
 
 void Service::GetJob(const Principal& caller, const v1::JobRequest& request,
-                     Callback<v1::Job> done) {
+                     const Callback<v1::Job>& done) {
   parts_->queries.GetJob(caller, request.id(), done);
 }
 
 void Service::ListJobs(const Principal& caller, const v1::ListJobsRequest& request,
-                       Callback<v1::ListJobsResponse> done) {
+                       const Callback<v1::ListJobsResponse>& done) {
   parts_->queries.ListJobs(caller, request, done);
 }
 
 void Service::ExplainJob(const Principal& /*caller*/, const v1::JobRequest& request,
-                         Callback<v1::Explanation> done) {
+                         const Callback<v1::Explanation>& done) {
   parts_->queries.ExplainJob(request.id(), done);
 }
 
 void Service::ListNodes(const Principal& /*caller*/, const v1::ListNodesRequest& request,
-                        Callback<v1::ListNodesResponse> done) {
+                        const Callback<v1::ListNodesResponse>& done) {
   parts_->queries.ListNodes(request, done);
 }
 
 void Service::ListQueues(const Principal& /*caller*/, const v1::ListQueuesRequest& /*request*/,
-                         Callback<v1::ListQueuesResponse> done) {
+                         const Callback<v1::ListQueuesResponse>& done) {
   Controller& controller = parts_->controller;
   done(ToQueues(controller.scheduler().Queues(parts_->context.loop.Now()), controller.rules()));
 }
 
 void Service::GetUsage(const Principal& /*caller*/, const v1::GetUsageRequest& request,
-                       Callback<v1::GetUsageResponse> done) {
+                       const Callback<v1::GetUsageResponse>& done) {
   parts_->queries.GetUsage(request, done);
 }
 

@@ -51,27 +51,31 @@ class Service {
   Journal& journal();
 
   void SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
-                 Callback<v1::SubmitJobResponse> done);
+                 const Callback<v1::SubmitJobResponse>& done);
   void SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
-                  Callback<v1::SubmitJobsResponse> done);
+                  const Callback<v1::SubmitJobsResponse>& done);
 
-  void CancelJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
-  void HoldJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
-  void ReleaseJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void CancelJob(const Principal& caller, const v1::JobRequest& request,
+                 const Callback<v1::Job>& done);
+  void HoldJob(const Principal& caller, const v1::JobRequest& request,
+               const Callback<v1::Job>& done);
+  void ReleaseJob(const Principal& caller, const v1::JobRequest& request,
+                  const Callback<v1::Job>& done);
   void UpdateJob(const Principal& caller, const v1::UpdateJobRequest& request,
-                 Callback<v1::Job> done);
+                 const Callback<v1::Job>& done);
 
-  void GetJob(const Principal& caller, const v1::JobRequest& request, Callback<v1::Job> done);
+  void GetJob(const Principal& caller, const v1::JobRequest& request,
+              const Callback<v1::Job>& done);
   void ListJobs(const Principal& caller, const v1::ListJobsRequest& request,
-                Callback<v1::ListJobsResponse> done);
+                const Callback<v1::ListJobsResponse>& done);
   void ExplainJob(const Principal& caller, const v1::JobRequest& request,
-                  Callback<v1::Explanation> done);
+                  const Callback<v1::Explanation>& done);
   void ListNodes(const Principal& caller, const v1::ListNodesRequest& request,
-                 Callback<v1::ListNodesResponse> done);
+                 const Callback<v1::ListNodesResponse>& done);
   void ListQueues(const Principal& caller, const v1::ListQueuesRequest& request,
-                  Callback<v1::ListQueuesResponse> done);
+                  const Callback<v1::ListQueuesResponse>& done);
   void GetUsage(const Principal& caller, const v1::GetUsageRequest& request,
-                Callback<v1::GetUsageResponse> done);
+                const Callback<v1::GetUsageResponse>& done);
 
   // These last as long as the caller likes. A bad request fails at the first Next.
   // WaitJob gives one message. It is a stream so that a caller who leaves can drop it.

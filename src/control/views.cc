@@ -20,7 +20,8 @@ constexpr size_t kLinesShown = 10;
 constexpr size_t kLongestLine = 500;
 
 double InWholeUnits(std::string_view resource, int64_t amount) {
-  return static_cast<double>(amount) / (resource == kCpu || resource == kGpus ? kMilli : 1);
+  const auto exact = static_cast<double>(amount);
+  return resource == kCpu || resource == kGpus ? exact / kMilli : exact;
 }
 
 void AddAmounts(const core::Amounts& amounts, AmountMap& map) {

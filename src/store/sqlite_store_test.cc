@@ -49,11 +49,13 @@ class SqliteStoreTest : public testing::Test {
   }
 
   Result<> Commit(const Batch& batch) {
-    return Await<void>([&](auto done) { store_->Commit(std::make_shared<Batch>(batch), done); });
+    return Await<void>(
+        [&](const auto& done) { store_->Commit(std::make_shared<Batch>(batch), done); });
   }
 
   std::vector<JobRow> Jobs(const control::JobQuery& query) {
-    return Await<std::vector<JobRow>>([&](auto done) { store_->ReadJobs(query, done); }).value();
+    return Await<std::vector<JobRow>>([&](const auto& done) { store_->ReadJobs(query, done); })
+        .value();
   }
 
   std::vector<JobId> Ids(const control::JobQuery& query) {
@@ -64,7 +66,7 @@ class SqliteStoreTest : public testing::Test {
 
   std::string Logs(const control::LogQuery& query) {
     const auto chunks =
-        Await<std::vector<v1::LogChunk>>([&](auto done) { store_->ReadLogs(query, done); });
+        Await<std::vector<v1::LogChunk>>([&](const auto& done) { store_->ReadLogs(query, done); });
     std::string text;
     for (const v1::LogChunk& chunk : chunks.value()) text += chunk.data();
     return text;
@@ -131,8 +133,8 @@ TEST_F(SqliteStoreTest, AddsUsageUp) {
   ASSERT_TRUE(Commit({.usage = {{day, "q", "ada", 1, 10},
                                 {day, "q", "ada", 2, 20},
                                 {day + std::chrono::days(1), "q", "ada", 4, 40}}}));
-  const auto rows =
-      Await<std::vector<control::UsageRow>>([&](auto done) { store_->ReadUsage(day, day, done); });
+  const auto rows = Await<std::vector<control::UsageRow>>(
+      [&](const auto& done) { store_->ReadUsage(day, day, done); });
   ASSERT_EQ(rows->size(), 1);
   EXPECT_EQ(rows->front().gpu_seconds, 3);
   EXPECT_EQ(rows->front().cpu_seconds, 30);
@@ -144,7 +146,7 @@ TEST_F(SqliteStoreTest, KeepsOnlyTheLatestEvents) {
   for (uint64_t i = 1; i <= kWritten; ++i) batch.events.emplace_back().set_sequence(i);
   ASSERT_TRUE(Commit(batch));
   const auto oldest =
-      Await<std::vector<v1::Event>>([&](auto done) { store_->ReadEvents(0, 1, done); });
+      Await<std::vector<v1::Event>>([&](const auto& done) { store_->ReadEvents(0, 1, done); });
   EXPECT_EQ(oldest->at(0).sequence(), 2001);
   EXPECT_EQ(store_->Load()->last_event, kWritten);
 }

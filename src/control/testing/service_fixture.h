@@ -47,7 +47,7 @@ class ServiceTest : public testing::Test {
   // The answer is empty for as long as there is none.
   template <typename Request, typename Response>
   Answer<Response> Ask(void (Service::*method)(const Principal&, const Request&,
-                                               Callback<Response>),
+                                               const Callback<Response>&),
                        const Request& request) {
     auto answer = std::make_shared<std::optional<Result<Response>>>();
     (*service_.*method)(caller_, request, [answer](auto result) { *answer = std::move(result); });
@@ -57,7 +57,7 @@ class ServiceTest : public testing::Test {
 
   template <typename Request, typename Response>
   Result<Response> Call(void (Service::*method)(const Principal&, const Request&,
-                                                Callback<Response>),
+                                                const Callback<Response>&),
                         std::string_view json) {
     return Ask(method, FromJson<Request>(json))->value();
   }
