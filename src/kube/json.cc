@@ -114,7 +114,8 @@ std::optional<int64_t> ParseTimestamp(std::string_view text) {
   size_t end = kShape.size();
   int64_t fraction = 0;
   if (text[end] == '.') {
-    for (int64_t unit = 100'000'000; ++end < text.size() && is_digit(text[end]); unit /= 10) {
+    int64_t unit = 100'000'000;
+    for (++end; end < text.size() && is_digit(text[end]); ++end, unit /= 10) {
       fraction += unit * (text[end] - '0');
     }
   }

@@ -12,7 +12,7 @@
 #include "base/time.h"
 
 namespace boost::json {
-class value;
+class value;  // NOLINT(readability-identifier-naming): Boost named it
 }
 
 namespace berth::kube {
