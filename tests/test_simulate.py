@@ -132,7 +132,9 @@ def test_dropped_jobs_are_counted_by_cause(sim: Simulator) -> None:
         "over_max_time": 1,
         "never_fits": 1,
     }
-    assert "2 jobs had no run time (first job 2)" in sim.run(trace).stdout
+    text = sim.run(trace, config=config).stdout
+    assert "2 jobs had no run time (first job 2)" in text
+    assert "over queue default's maximum of 1h" in text
 
 
 def test_a_job_that_waits_for_ever_is_counted(sim: Simulator) -> None:
@@ -237,6 +239,7 @@ SAVED = {
     "titles-and-blanks": "Jobs, September\n,,\n" + PLAIN.replace("\n", ",\n,,,,,\n\n"),
     "quoted-and-reordered": '"Duration",Note,Job ID,USER,VC,GPU num,Submit time\n'
     '90.5,"two\nlines, ""quoted""", a ,u,red,8.0,"1,200"\n"3,000",,b,v,red,8,1201\n',
+    "totals": PLAIN + "Total,,,16,,3090.5\n",
     "dates": PLAIN.replace("1200", "1970-01-01 00:20:00").replace("1201", "1970-01-01T00:20:01Z"),
 }
 
@@ -246,6 +249,17 @@ def test_csv_is_read_as_spreadsheets_save_it(sim: Simulator, form: str) -> None:
     sim.report(SAVED[form], cluster=TWO_VCS)
     assert list(sim.rows()) == ["a", "b"]
     assert sim.column("end") == ["1290.5", "4290.5"]
+
+
+def test_a_count_shows_which_mark_parts_thousands(sim: Simulator) -> None:
+    nodes = NODES.replace(",", ";") + "n;64.000;262.144;0;\n"
+    total = sim.report(PODS + "p,32000,0,0,0,\n", "--fill", cluster=nodes)["total"]
+    assert total["utilisation"]["cpu"] == 0.5
+
+
+def test_ids_stay_text_in_the_schedule(sim: Simulator) -> None:
+    sim.report(HELIOS + '=1+1,u,red,1,0,5\n"a,""b""\nc",u,red,1,0,5\n', cluster=TWO_VCS)
+    assert list(sim.rows()) == ["'=1+1", 'a,"b"\nc']
 
 
 @pytest.mark.parametrize(
@@ -291,6 +305,7 @@ def test_wrong_usage(sim: Simulator, flags: str) -> None:
 def test_out_is_checked_first_and_spares_the_inputs(sim: Simulator) -> None:
     done = sim.run(GAP, "--out", "missing/out.csv", code=1)
     assert (done.stdout, "cannot write missing/out.csv" in done.stderr) == ("", True)
+    assert "runs.csv" in sim.run(GAP, "--policy=fcfs,easy", "--out", ".", code=1).stderr
     assert "is an input" in sim.run(GAP, "--out", "./trace", code=1).stderr
     assert (sim.folder / "trace").read_text() == GAP
 

@@ -1,6 +1,6 @@
 berth_library(base
-  SOURCES check.cc encoding.cc files.cc log.cc manual_loop.cc process.cc quantity.cc state_folder.cc
-          text.cc time.cc worker.cc
+  SOURCES check.cc csv_line.cc encoding.cc files.cc log.cc manual_loop.cc process.cc quantity.cc
+          state_folder.cc text.cc time.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog)
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/csv_line.h"
 #include "base/text.h"
 
 namespace berth::cli {
@@ -13,17 +14,6 @@ namespace {
 // how much it pads.
 size_t Width(std::string_view text) {
   return 2 * text.size() - fmt::formatted_size("{:{}}", text, text.size());
-}
-
-std::string CsvLine(const std::vector<std::string>& cells) {
-  std::vector<std::string> fields;
-  for (const std::string& cell : cells) {
-    std::string field = Trim(cell).find_first_of("=+-@") == 0 ? "'" : "";
-    for (const char c : cell) field.append(c == '"' ? 2 : 1, c);
-    const bool plain = field.find_first_of(",;\"") == std::string::npos;
-    fields.push_back(plain ? field : fmt::format("\"{}\"", field));
-  }
-  return Join(fields, ",") + "\n";
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 
@@ -84,11 +85,15 @@ Result<std::vector<OutFile>> OpenOuts(const SimulateFlags& flags,
                                       const std::vector<std::string>& policies) {
   std::vector<OutFile> files;
   if (flags.out.empty()) return files;
+  const bool several = policies.size() > 1;
+  std::error_code unknown;
+  const fs::file_status status = fs::status(flags.out, unknown);
+  if (several && (flags.out.ends_with('/') || fs::is_directory(status) || fs::is_other(status))) {
+    return Invalid("each policy gets a file of its own, so give --out a name like runs.csv");
+  }
   for (const std::string& policy : policies) {
     fs::path path = flags.out;
-    if (policies.size() > 1 && path.has_filename()) {
-      path.replace_extension(policy + path.extension().string());
-    }
+    if (several) path.replace_extension(policy + path.extension().string());
     BERTH_ASSIGN(files.emplace_back(), OpenOut(flags, path));
   }
   return files;
@@ -155,6 +160,7 @@ Result<> RunSimulation(const SimulateFlags& flags) {
   }
   const v1::SimulationReport report = sim::Summarise(workload, schedules);
   // A failure to write one result must not cost the others.
+  std::signal(SIGPIPE, SIG_IGN);
   Result<> written =
       WriteAll(STDOUT_FILENO, flags.output == "json" ? schema::ToJson(report, /*indented=*/true)
                                                      : sim::ToText(report));

@@ -7,13 +7,25 @@
 namespace berth::sim {
 namespace {
 
-constexpr auto kPodColumns =
-    std::to_array<std::string_view>({"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"});
-constexpr auto kOptionalPodColumns =
-    std::to_array<std::string_view>({"gpu_spec", "creation_time", "deletion_time"});
-constexpr auto kNodeColumns =
-    std::to_array<std::string_view>({"sn", "cpu_milli", "memory_mib", "gpu"});
-constexpr auto kOptionalNodeColumns = std::to_array<std::string_view>({"model"});
+using enum CsvColumn::Kind;
+
+constexpr auto kPodColumns = std::to_array<CsvColumn>({
+    {"name"},
+    {"cpu_milli", kCount},
+    {"memory_mib", kCount},
+    {"num_gpu", kCount},
+    {"gpu_milli", kCount},
+    {.name = "gpu_spec", .optional = true},
+    {.name = "creation_time", .kind = kTime, .optional = true},
+    {.name = "deletion_time", .kind = kTime, .optional = true},
+});
+constexpr auto kNodeColumns = std::to_array<CsvColumn>({
+    {"sn"},
+    {"cpu_milli", kCount},
+    {"memory_mib", kCount},
+    {"gpu", kCount},
+    {.name = "model", .optional = true},
+});
 
 constexpr int64_t kMebibyte = int64_t{1} << 20;
 constexpr int64_t kMostMebibytes = int64_t{1} << 32;
@@ -79,8 +91,8 @@ Result<> ReadNode(const CsvRow& row, Cluster& cluster) {
 
 }  // namespace
 
-const CsvLayout kAlibabaPods{"an Alibaba pod list", kPodColumns, kOptionalPodColumns};
-const CsvLayout kAlibabaNodes{"an Alibaba node list", kNodeColumns, kOptionalNodeColumns};
+const CsvLayout kAlibabaPods{"an Alibaba pod list", kPodColumns};
+const CsvLayout kAlibabaNodes{"an Alibaba node list", kNodeColumns};
 
 Result<Trace> ReadAlibabaPods(const CsvTable& table, Mode mode) {
   const bool has_times = table.Has("creation_time") && table.Has("deletion_time");

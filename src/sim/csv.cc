@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -18,6 +19,7 @@ constexpr size_t kFewestKnownColumns = 2;
 // Later than any date, and earlier than a date in milliseconds.
 constexpr Duration kLatestMoment = std::chrono::seconds(100'000'000'000);
 constexpr std::array<std::string_view, 6> kNoValue = {"nan", "na", "n/a", "#n/a", "null", "none"};
+constexpr std::array<std::string_view, 4> kTotalsLabels = {"total", "totals", "grandtotal", "sum"};
 
 // Also drops no-break spaces, and the byte order mark of a file that was appended to another.
 std::string_view TrimCell(std::string_view cell) {
@@ -86,35 +88,19 @@ bool IsBlank(std::span<const std::string> cells) {
   return std::ranges::all_of(cells, &std::string::empty);
 }
 
-struct Record {
-  int line;
-  std::vector<std::string> cells;
-};
-
-Result<std::vector<Record>> ReadRecords(const TextFile& file, char delimiter, int after_line) {
-  std::vector<Record> records;
-  for (Scanner scanner(file.text, delimiter); !scanner.done();) {
-    Result<std::vector<std::string>> cells = scanner.Next();
-    if (!cells) return std::unexpected(file.Locate(scanner.line(), cells.error()));
-    if (scanner.line() <= after_line || IsBlank(*cells)) continue;
-    records.push_back({scanner.line(), *std::move(cells)});
-  }
-  return records;
+bool IsTotals(std::span<const std::string> cells) {
+  const auto label = std::ranges::find_if_not(cells, &std::string::empty);
+  return std::ranges::count(kTotalsLabels, ColumnKey(*label)) > 0;
 }
 
-// Where nothing proves a mark, "1.234" between commas is taken as programs write it.
-std::optional<char> FindDecimalMark(const std::vector<Record>& records, char delimiter) {
-  std::optional<char> proven;
-  bool has_comma = false;
-  for (const Record& record : records) {
-    for (const std::string& cell : record.cells) {
-      has_comma = has_comma || (cell.contains(',') && ParseSheetNumber(cell, '.'));
-      const std::optional<char> mark = ProvenDecimalMark(cell);
-      if (mark && proven && mark != proven) return std::nullopt;
-      if (mark) proven = mark;
-    }
+// The marks that `prove` finds in `cells`.
+std::set<char> GatherMarks(std::span<const std::string_view> cells,
+                           std::optional<char> (*prove)(std::string_view)) {
+  std::set<char> marks;
+  for (const std::string_view cell : cells) {
+    if (const std::optional<char> mark = prove(cell)) marks.insert(*mark);
   }
-  return !proven && delimiter == ',' && !has_comma ? '.' : proven;
+  return marks;
 }
 
 }  // namespace
@@ -128,9 +114,8 @@ CsvTable::CsvTable(const TextFile& file, const CsvLayout& layout, char delimiter
       header_line_(header_line) {
   for (size_t index = 0; index < header_.size(); ++index) {
     const std::string key = ColumnKey(header_[index]);
-    for (const auto columns : {layout.required, layout.optional}) {
-      const auto column = std::ranges::find(columns, key, ColumnKey);
-      if (column != columns.end()) columns_.emplace(*column, index);
+    for (const CsvColumn& column : layout.columns) {
+      if (ColumnKey(column.name) == key) columns_.emplace(column.name, index);
     }
   }
 }
@@ -157,8 +142,8 @@ std::optional<CsvTable> CsvTable::Find(const TextFile& file,
 
 Result<> CsvTable::CheckHeader() const {
   std::vector<std::string> missing;
-  for (const std::string_view column : layout_->required) {
-    if (!Has(column)) missing.emplace_back(column);
+  for (const CsvColumn& column : layout_->columns) {
+    if (!column.optional && !Has(column.name)) missing.emplace_back(column.name);
   }
   if (!missing.empty()) {
     return Invalid("this looks like {}, but has no column {}", layout_->description,
@@ -170,13 +155,48 @@ Result<> CsvTable::CheckHeader() const {
   return {};
 }
 
+Result<std::vector<CsvTable::Record>> CsvTable::ReadRecords() const {
+  std::vector<Record> records;
+  for (Scanner scanner(file_->text, delimiter_); !scanner.done();) {
+    Result<std::vector<std::string>> cells = scanner.Next();
+    if (!cells) return std::unexpected(file_->Locate(scanner.line(), cells.error()));
+    if (scanner.line() <= header_line_ || IsBlank(*cells) || *cells == header_) continue;
+    records.push_back({scanner.line(), *std::move(cells)});
+  }
+  if (records.size() > 1 && IsTotals(records.back().cells)) records.pop_back();
+  return records;
+}
+
+std::vector<std::string_view> CsvTable::CellsOf(CsvColumn::Kind kind,
+                                                std::span<const Record> records) const {
+  std::vector<std::string_view> cells;
+  for (const CsvColumn& column : layout_->columns) {
+    if (column.kind != kind) continue;
+    for (const Record& record : records) {
+      cells.push_back(CsvRow(*this, record.cells, std::nullopt).Optional(column.name));
+    }
+  }
+  return cells;
+}
+
+std::optional<char> CsvTable::FindDecimalMark(std::span<const Record> records) const {
+  const std::vector<std::string_view> counts = CellsOf(CsvColumn::Kind::kCount, records);
+  std::vector<std::string_view> numbers = CellsOf(CsvColumn::Kind::kTime, records);
+  numbers.insert(numbers.end(), counts.begin(), counts.end());
+  // Programs write "1.234" between commas, and mean a fraction.
+  const auto has_comma = [](std::string_view cell) { return cell.contains(','); };
+  if (delimiter_ == ',' && std::ranges::none_of(numbers, has_comma)) return '.';
+
+  std::set<char> marks = GatherMarks(numbers, ProvenDecimalMark);
+  if (marks.empty()) marks = GatherMarks(counts, DecimalMarkOfCount);
+  return marks.size() == 1 ? std::optional(*marks.begin()) : std::nullopt;
+}
+
 Result<> CsvTable::ForEachRow(const std::function<Result<>(const CsvRow&)>& visit) const {
   BERTH_TRY(file_->At(header_line_, CheckHeader()));
-  BERTH_ASSIGN(const std::vector<Record> records, ReadRecords(*file_, delimiter_, header_line_));
-  const std::optional<char> decimal_mark = FindDecimalMark(records, delimiter_);
+  BERTH_ASSIGN(const std::vector<Record> records, ReadRecords());
+  const std::optional<char> decimal_mark = FindDecimalMark(records);
   for (const auto& [line, cells] : records) {
-    // Files that were joined repeat their header.
-    if (cells == header_) continue;
     if (cells.size() > header_.size() && !IsBlank(std::span(cells).subspan(header_.size()))) {
       return file_->At<void>(
           line, Invalid("this row has {} cells, and the header {}: quote a cell that holds \"{}\"",

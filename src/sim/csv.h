@@ -17,12 +17,19 @@
 
 namespace berth::sim {
 
+struct CsvColumn {
+  enum class Kind { kText, kCount, kTime };
+
+  std::string_view name;
+  Kind kind = Kind::kText;
+  bool optional = false;
+};
+
 // A kind of table, known by its columns. Their order, case and punctuation do not matter.
 struct CsvLayout {
   // As in "an Alibaba pod list".
   std::string_view description;
-  std::span<const std::string_view> required;
-  std::span<const std::string_view> optional;
+  std::span<const CsvColumn> columns;
 };
 
 class CsvRow;
@@ -36,15 +43,25 @@ class CsvTable {
 
   const CsvLayout& layout() const { return *layout_; }
   bool Has(std::string_view column) const { return columns_.contains(column); }
-  // Checks the header, then visits each row that is not blank. Errors get their file and line.
+  // Checks the header, then visits each row of data. Errors get their file and line.
   Result<> ForEachRow(const std::function<Result<>(const CsvRow&)>& visit) const;
 
  private:
   friend class CsvRow;
 
+  struct Record {
+    int line;
+    std::vector<std::string> cells;
+  };
+
   CsvTable(const TextFile& file, const CsvLayout& layout, char delimiter,
            std::vector<std::string> header, int header_line);
   Result<> CheckHeader() const;
+  // Without blank rows, repeated headers and a last row of totals.
+  Result<std::vector<Record>> ReadRecords() const;
+  std::vector<std::string_view> CellsOf(CsvColumn::Kind kind,
+                                        std::span<const Record> records) const;
+  std::optional<char> FindDecimalMark(std::span<const Record> records) const;
 
   const TextFile* file_;
   const CsvLayout* layout_;

@@ -8,9 +8,17 @@
 namespace berth::sim {
 namespace {
 
-constexpr auto kJobColumns =
-    std::to_array<std::string_view>({"job_id", "user", "vc", "gpu_num", "submit_time", "duration"});
-constexpr auto kVcColumns = std::to_array<std::string_view>({"vc", "nodes"});
+using enum CsvColumn::Kind;
+
+constexpr auto kJobColumns = std::to_array<CsvColumn>({
+    {"job_id"},
+    {"user"},
+    {"vc"},
+    {"gpu_num", kCount},
+    {"submit_time", kTime},
+    {"duration", kTime},
+});
+constexpr auto kVcColumns = std::to_array<CsvColumn>({{"vc"}, {"nodes", kCount}});
 
 constexpr int64_t kGpusPerNode = 8;
 

@@ -68,6 +68,16 @@ std::optional<char> ProvenDecimalMark(std::string_view cell) {
   return with_point ? '.' : ',';
 }
 
+std::optional<char> DecimalMarkOfCount(std::string_view cell) {
+  if (cell.find_first_of(".,") == std::string_view::npos) return std::nullopt;
+  const auto is_whole_with = [cell](char mark) {
+    const std::optional<double> number = ReadWith(mark, cell);
+    return number && *number == std::floor(*number);
+  };
+  if (is_whole_with('.') == is_whole_with(',')) return std::nullopt;
+  return is_whole_with('.') ? '.' : ',';
+}
+
 Result<double> ParseSheetNumber(std::string_view cell, std::optional<char> decimal_mark) {
   if (const auto whole = ParseNumber<int64_t>(cell)) return static_cast<double>(*whole);
   const std::optional<double> with_point = ReadWith('.', cell);

@@ -52,10 +52,17 @@ Resources SumHeld(const internal::Start& start) {
   return held;
 }
 
-const DropCause& CauseOfRefusal(const Error& error) {
-  if (error.code != ErrorCode::kRefused) return kRefused;
-  if (error.field.ends_with(".time")) return kOverMaxTime;
-  return error.field.contains('.') ? kRefused : kNeverFits;
+void DropRefused(const TraceJob& job, const Error& error, Drops& drops) {
+  // The field is "jobs[0]", and goes on if a part of the job is at fault.
+  if (error.code != ErrorCode::kRefused || error.field.contains('.')) {
+    const bool too_long = error.code == ErrorCode::kRefused && error.field.ends_with(".time");
+    return Drop(drops, too_long ? kOverMaxTime : kRefused, job.id, error.message);
+  }
+  // The first sentence repeats the cause, and the last is advice on submitting.
+  const size_t first = error.message.find(". ");
+  const size_t last = error.message.rfind(". ");
+  Drop(drops, kNeverFits, job.id,
+       first == last ? error.message : error.message.substr(first + 2, last - first - 1));
 }
 
 class Replayer final : public Work {
@@ -87,7 +94,7 @@ class Replayer final : public Work {
       if (busy) last_busy = loop_.Now();
     }
     for (const Entry& entry : entries_) {
-      if (entry.waiting) DropWithReason(entry, kStillWaiting);
+      if (entry.waiting) Drop(dropped_, kStillWaiting, entry.scheduled.job->id);
     }
   }
 
@@ -98,8 +105,10 @@ class Replayer final : public Work {
       loop_.RunReady();
       if (entry.id == 0) continue;
       if (entry.waiting) {
-        DropWithReason(entry, kNoRoom);
-        service_->CancelJob(OwnerOf(entry), RequestFor(entry), [](const Result<v1::Job>&) {});
+        Drop(dropped_, kNoRoom, entry.scheduled.job->id);
+        v1::JobRequest request;
+        request.set_id(entry.id);
+        service_->CancelJob(OwnerOf(entry), request, [](const Result<v1::Job>&) {});
         loop_.RunReady();
       }
       Settle();
@@ -158,12 +167,6 @@ class Replayer final : public Work {
     return {.name = entry.scheduled.job->user, .role = control::Role::kUser};
   }
 
-  static v1::JobRequest RequestFor(const Entry& entry) {
-    v1::JobRequest request;
-    request.set_id(entry.id);
-    return request;
-  }
-
   void AwaitArrivals() {
     if (arrived_ == arrivals_.size()) return;
     next_arrivals_ = loop_.After(arrivals_[arrived_]->submit() - loop_.Now(), [this] {
@@ -194,25 +197,12 @@ class Replayer final : public Work {
 
   void OnAnswer(Entry& entry, const Result<v1::SubmitJobsResponse>& answer) {
     if (!answer) {
-      const Error& error = answer.error();
-      Drop(dropped_, CauseOfRefusal(error), entry.scheduled.job->id, error.message);
+      DropRefused(*entry.scheduled.job, answer.error(), dropped_);
       return Settle();
     }
     entry.id = answer->ids(0);
     entry.waiting = true;
     by_id_[entry.id] = &entry;
-  }
-
-  // Only the first job of each cause is explained, since that takes time.
-  void DropWithReason(const Entry& entry, const DropCause& cause) {
-    const bool is_first = !dropped_.contains(cause);
-    Drop(dropped_, cause, entry.scheduled.job->id);
-    if (!is_first) return;
-    service_->ExplainJob(OwnerOf(entry), RequestFor(entry),
-                         [this, cause](const Result<v1::Explanation>& why) {
-                           if (why) dropped_[cause].first_detail = why->message();
-                         });
-    loop_.RunReady();
   }
 
   void Settle() {

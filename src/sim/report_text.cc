@@ -21,10 +21,11 @@ using Row = std::vector<std::string>;
 struct Resource {
   const char* key;
   const char* name;
+  const char* plural;
 };
 
 constexpr std::array<Resource, 3> kResources = {
-    {{"gpus", "GPU"}, {"cpu", "CPU"}, {"memory", "Memory"}}};
+    {{"gpus", "GPU", "GPUs"}, {"cpu", "CPU", "CPUs"}, {"memory", "Memory", "Memory"}}};
 
 struct Measure {
   std::string name;
@@ -52,7 +53,7 @@ std::string Align(const std::vector<Row>& rows, size_t text_columns) {
 
 std::string FormatResource(std::string_view key, double amount) {
   if (key == kMemory) return FormatBytes(std::llround(std::min(amount, 0x1p62)));
-  return FormatMilli(std::llround(amount * kMilli));
+  return fmt::format("{}", std::round(amount * 100) / 100);
 }
 
 void AddTimeMeasures(std::vector<Measure>& measures) {
@@ -85,27 +86,27 @@ std::vector<Measure> ChooseMeasures(const v1::SimulationReport& report) {
   if (!report.fill()) AddTimeMeasures(measures);
   for (const Resource& resource : kResources) {
     if (!report.capacity().contains(resource.key)) continue;
-    if (report.fill()) {
-      measures.push_back({fmt::format("{} allocated", resource.name), "", [&](const Figures& of) {
-                            return FormatResource(resource.key, of.allocated().at(resource.key));
-                          }});
-    }
-    measures.push_back({fmt::format("{} utilisation", resource.name), ToUpper(resource.name),
-                        [&](const Figures& of) {
-                          return fmt::format("{:.2f}%", 100 * of.utilisation().at(resource.key));
-                        }});
+    const auto allocated = [&](const Figures& of) {
+      return FormatResource(resource.key, of.allocated().at(resource.key));
+    };
+    const auto utilisation = [&](const Figures& of) {
+      return fmt::format("{:.2f}%", 100 * of.utilisation().at(resource.key));
+    };
+    measures.push_back(
+        {fmt::format("{} allocated{}", resource.plural, report.fill() ? "" : ", mean"),
+         ToUpper(resource.plural), allocated});
+    measures.push_back({fmt::format("{} utilisation", resource.name), "", utilisation});
   }
   return measures;
 }
 
 std::string DescribeInputs(const v1::SimulationReport& report) {
   std::vector<std::string> amounts;
-  for (const auto& [key, name] : kResources) {
+  for (const auto& [key, name, plural] : kResources) {
     if (!report.capacity().contains(key)) continue;
     const std::string amount = FormatResource(key, report.capacity().at(key));
-    amounts.push_back(key == kMemory
-                          ? amount + " of memory"
-                          : fmt::format("{} {}{}", amount, name, amount == "1" ? "" : "s"));
+    amounts.push_back(key == kMemory ? amount + " of memory"
+                                     : fmt::format("{} {}", amount, amount == "1" ? name : plural));
   }
   return fmt::format("{} on {}{}{}\n", Count(report.jobs(), "job"), Count(report.nodes(), "node"),
                      amounts.empty() ? "" : " with ", Enumerate(amounts));
@@ -149,9 +150,9 @@ std::string DescribeDrops(const v1::SimulationReport& report) {
     for (const v1::DroppedJobs& dropped : policy.dropped()) {
       const std::string& detail = dropped.first_detail();
       const std::string line =
-          fmt::format("{} {} ({}job {}{}{})", Count(dropped.count(), "job"), dropped.message(),
+          fmt::format("{} {} ({}job {}){}{}", Count(dropped.count(), "job"), dropped.message(),
                       dropped.count() > 1 ? "first " : "", Printable(dropped.first_job()),
-                      detail.empty() ? "" : ": ", Printable(detail));
+                      detail.empty() ? "" : "\n    ", Printable(detail));
       policies_by_line[line].push_back(policy.policy());
     }
   }

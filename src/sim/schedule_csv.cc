@@ -2,17 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "base/csv_line.h"
 #include "base/text.h"
 
 namespace berth::sim {
 namespace {
-
-std::string ToCell(const std::string& text) {
-  if (text.find_first_of(",\"\n") == std::string::npos) return text;
-  std::string cell = "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
 
 // Exact, with a fraction only where there is one.
 std::string ToCell(Time time) {
@@ -29,11 +23,9 @@ std::string ToCsv(const Schedule& schedule) {
   std::string csv = "job,submit,start,end,node,devices\n";
   for (const auto& [job, held, runs] : schedule.jobs) {
     const Run& last = runs.back();
-    csv +=
-        fmt::format("{},{},{},{},{},{}\n", ToCell(job->id),
-                    ToCell(schedule.mode == Mode::kFill ? last.start : job->submit),
+    csv += CsvLine({job->id, ToCell(schedule.mode == Mode::kFill ? last.start : job->submit),
                     ToCell(runs.front().start), last.end && !last.evicted ? ToCell(*last.end) : "",
-                    ToCell(Join(last.nodes, "|")), fmt::join(last.devices, "|"));
+                    Join(last.nodes, "|"), fmt::to_string(fmt::join(last.devices, "|"))});
   }
   return csv;
 }
