@@ -4,8 +4,8 @@ target_link_libraries(berth_control_interfaces INTERFACE berth_base berth_proto_
 
 berth_library(control
   SOURCES admission.cc attempts.cc controller.cc explanations.cc followers.cc job_record.cc
-          job_table.cc journal.cc obstacles.cc outcome.cc past_use.cc placements.cc queries.cc
-          rules.cc service.cc submissions.cc to_core.cc usage.cc views.cc
+          job_table.cc journal.cc obstacles.cc outcome.cc past_use.cc placements.cc pod_rules.cc
+          queries.cc rules.cc service.cc submissions.cc to_core.cc usage.cc views.cc
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema)
 

@@ -61,6 +61,11 @@ std::string DescribeExclusion(const core::Exclusion& exclusion, bool if_empty) {
     case NodeRule::kTaint: return fmt::format("{} the taint {}", has, detail);
     case NodeRule::kTopologyLabel: return fmt::format("{} in no {}", one ? "is" : "are", detail);
     case NodeRule::kGpuType: return fmt::format("{} no GPU of that type", has);
+    case NodeRule::kConstraint:
+    case NodeRule::kTogether:
+    case NodeRule::kApart:
+    case NodeRule::kSpread: return fmt::format("{} ruled out by {}", one ? "is" : "are", detail);
+    case NodeRule::kAttachment: return fmt::format("can attach no more volumes ({})", detail);
     case NodeRule::kResource: break;
   }
   if (detail == kPods) return one ? "is at its pod limit" : "are at their pod limit";
@@ -142,6 +147,11 @@ std::string ExclusionCode(const core::Exclusion& exclusion) {
     case NodeRule::kTaint: return "taint";
     case NodeRule::kTopologyLabel: return "topology";
     case NodeRule::kGpuType: return "gpu_type";
+    case NodeRule::kConstraint: return "node_affinity";
+    case NodeRule::kTogether: return "pod_affinity";
+    case NodeRule::kApart: return "pod_conflict";
+    case NodeRule::kSpread: return "topology_spread";
+    case NodeRule::kAttachment: return "volume_limit";
     case NodeRule::kResource: break;
   }
   return "resource/" + (exclusion.detail == core::kGpu ? "gpus" : exclusion.detail);

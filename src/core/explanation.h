@@ -41,6 +41,12 @@ enum class NodeRule {
   kTopologyLabel,  // the node is in no domain of the required level, which `detail` names
   kGpuType,
   kResource,  // `detail` is the resource, or kGpu
+  // For these, `detail` is the rule's `source`.
+  kConstraint,
+  kTogether,
+  kApart,
+  kSpread,
+  kAttachment,  // `detail` is the resource
 };
 
 // A node counts under the first rule that excludes it.

@@ -74,6 +74,7 @@ struct Job {
   Phase phase = Phase::kWaiting;
   bool preemptible = false;
   bool endless = false;
+  bool is_protected = false;
   // `predicted` rests on neither a limit nor its user's history.
   bool guessed = true;
   Duration predicted{};

@@ -50,6 +50,15 @@ struct Node {
   bool operator==(const Node&) const = default;
 };
 
+// A volume that takes one of the node's `resource`, however many use it there. A node that does not
+// list the resource takes any number.
+struct Attachment {
+  std::string resource;
+  std::string volume;
+
+  bool operator==(const Attachment&) const = default;
+};
+
 // Another scheduler's pod. It takes one "pods" besides `resources`, and is never evicted.
 struct Occupant {
   std::string key;
@@ -59,6 +68,9 @@ struct Occupant {
   int gpus = 0;
   // It is not expected to end, as with a DaemonSet's pod, so its room counts as gone for good.
   bool endless = false;
+  // See Relation.
+  std::vector<std::string> marks;
+  std::vector<Attachment> attachments;
 };
 
 }  // namespace berth::core

@@ -9,6 +9,7 @@
 
 #include "base/time.h"
 #include "core/node.h"
+#include "core/rules.h"
 
 namespace berth::core {
 
@@ -49,6 +50,7 @@ struct Role {
   Labels node_selector;
   std::vector<Toleration> tolerations;
   TopologyWish topology;
+  Rules rules;
 
   bool operator==(const Role&) const = default;
 };
@@ -68,6 +70,14 @@ struct Request {
   TopologyWish topology;
   // At least one, each with a count of at least 1. Replicas are numbered across roles, in order.
   std::vector<Role> roles;
+  // Work of a higher priority may evict it even if it is not `preemptible`, which alone admits it
+  // to lent and reserved room.
+  bool yields_to_priority = false;
+  bool never_preempts = false;
+  // It goes before all other waiting work.
+  bool repairs = false;
+  // Running jobs that share this are evicted together or not at all. 0 for none.
+  uint64_t gang = 0;
 };
 
 // Where one replica runs.

@@ -259,6 +259,10 @@ void Scheduler::SetPriority(JobId job, int32_t priority) {
   impl_->Amend(*found, [&] { found->priority = priority; });
 }
 
+void Scheduler::SetProtected(JobId job, bool is_protected) {
+  if (Job* found = impl_->Change().Find(job)) found->is_protected = is_protected;
+}
+
 void Scheduler::SetQueue(JobId job, std::string_view queue, Time now) {
   State& state = impl_->Change(now);
   Job* found = state.Find(job);

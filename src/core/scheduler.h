@@ -70,7 +70,8 @@ class Scheduler {
   // Removes a waiting job.
   void Remove(JobId job);
   // Records a job as running since `started`, whether or not it fits. It takes one entry for each
-  // replica. The id may be waiting, but not running.
+  // replica. The id may be waiting, but not running: to change a running job's amounts or marks,
+  // Finish it as cut short and adopt it again.
   void Adopt(const Request& request, std::span<const AdoptedReplica> replicas, Time started,
              Time now);
   // Frees the room of one replica that has ended. Repeating it does nothing.
@@ -82,6 +83,8 @@ class Scheduler {
 
   // These apply to waiting and running jobs alike.
   void SetPriority(JobId job, int32_t priority);
+  // A protected job is not evicted, and nor is the rest of its gang.
+  void SetProtected(JobId job, bool is_protected);
   void SetQueue(JobId job, std::string_view queue, Time now);
   // Returns the job whose reservation a running job's longer limit would delay, and then changes
   // nothing.
