@@ -14,9 +14,9 @@ auto ConvertEach(const Messages& messages, Convert convert) {
 }
 
 // The enumerations here and in the core list the same values in the same order.
-core::NodeRequirement ToRequirement(const internal::NodeRequirement& requirement) {
+Requirement ToRequirement(const internal::NodeRequirement& requirement) {
   return {.key = requirement.key(),
-          .test = static_cast<core::NodeRequirement::Operator>(requirement.operator_()),
+          .test = static_cast<Requirement::Operator>(requirement.operator_()),
           .values = {requirement.values().begin(), requirement.values().end()}};
 }
 

@@ -6,24 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "base/requirement.h"
 #include "core/node.h"
 
 namespace berth::core {
 
-// Follows Kubernetes' rules.
-struct NodeRequirement {
-  enum class Operator : uint8_t { kIn, kNotIn, kExists, kDoesNotExist, kGreater, kLess };
-
-  // A node label; empty for the node's name.
-  std::string key;
-  Operator test = Operator::kIn;
-  std::vector<std::string> values;
-
-  bool operator==(const NodeRequirement&) const = default;
-};
-
-// Holds if all its requirements do. With none it matches no node.
-using NodeTerm = std::vector<NodeRequirement>;
+// Holds if all its requirements do. With none it matches no node. An empty key stands for the
+// node's name.
+using NodeTerm = std::vector<Requirement>;
 
 struct NodeConstraint {
   // What imposes it, for explanations.

@@ -1,6 +1,7 @@
 berth_library(backend_kubernetes
   SOURCES attempt.cc cluster_view.cc gate.cc inventory.cc kubernetes_backend.cc manifests.cc
           names.cc outcome.cc removal.cc replica.cc step.cc
+          pod_rule_selectors.cc
   PUBLIC berth_backends berth_net
   PRIVATE berth_kube Boost::json)
 
