@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "base/loop.h"
 #include "berth/internal/backend.pb.h"
 
 namespace berth::control {
@@ -13,6 +14,8 @@ struct BackendTraits {
   // True: every role needs an image. False: replicas are processes, and none may name one.
   bool runs_images = false;
   bool shares_gpus = false;
+  // It starts and stops nothing.
+  bool observes = false;
 };
 
 // Reports nodes and runs attempts. backend.proto gives the contract of each command and event.
@@ -29,6 +32,9 @@ class Backend {
   // or Send.
   virtual void Connect(EventSink sink) = 0;
   virtual void Send(const internal::Command& command) = 0;
+  // The server is stopping: hands back what would hold up the next one. `done` comes within
+  // seconds, and perhaps from inside this call.
+  virtual void Close(const Task& done) { done(); }
 };
 
 }  // namespace berth::control

@@ -48,6 +48,8 @@ struct Access {
   std::vector<std::string> impersonation;
 
   std::string name_space = "default";
+  // The client then sends nothing but GET.
+  bool read_only = false;
 };
 
 // With `kubeconfig` and `context` empty: the service account of the pod that this runs in. Outside
