@@ -56,6 +56,12 @@ Result<T> InField(std::string_view field, Result<T> result) {
   return result;
 }
 
+// A well-formed `field` that cannot be honoured.
+template <typename... Args>
+Result<> Refuse(std::string_view field, fmt::format_string<Args...> format, Args&&... args) {
+  return InField<void>(field, Fail(ErrorCode::kRefused, format, std::forward<Args>(args)...));
+}
+
 }  // namespace berth
 
 #define BERTH_CONCAT_INNER(a, b) a##b

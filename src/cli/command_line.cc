@@ -107,7 +107,7 @@ Error UnknownVerb(const std::vector<Verb>& verbs, const std::string& name,
 Result<const Verb*> TakeVerb(const std::vector<Verb>& verbs, Words& words) {
   const auto first = words.begin() + static_cast<ptrdiff_t>(SkipServerFlags(words));
   if (first == words.end()) return Misuse("a verb is missing: see `berth --help`");
-  const std::string name = *first;
+  const std::string name = std::move(*first);
   words.erase(first);
   const auto second = words.begin() + static_cast<ptrdiff_t>(SkipServerFlags(words));
   const std::string next = second == words.end() ? "" : *second;

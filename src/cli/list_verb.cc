@@ -121,11 +121,9 @@ Result<int> ListAsJson(const Invocation& invocation) {
 }  // namespace
 
 Result<int> List(const Invocation& invocation) {
-  if (invocation.Has("state") && invocation.Get("state").find('/') == std::string::npos) {
-    if (v1::Job::State state{}; v1::Job::State_Parse(invocation.Get("state"), &state)) {
-      return Misuse("--state names a state folder: did you mean --status {0}, or ./{0}?",
-                    invocation.Get("state"));
-    }
+  if (v1::Job::State state{}; v1::Job::State_Parse(invocation.Get("state"), &state)) {
+    return Misuse("--state names a state folder: did you mean --status {0}, or ./{0}?",
+                  invocation.Get("state"));
   }
   if (invocation.WantsJson()) return ListAsJson(invocation);
   std::vector<std::pair<std::vector<std::string>, Colour>> rows;

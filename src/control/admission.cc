@@ -12,27 +12,6 @@
 namespace berth::control {
 namespace {
 
-template <typename... Args>
-Result<> Refuse(std::string_view field, fmt::format_string<Args...> format, Args&&... args) {
-  return InField<void>(field, Fail(ErrorCode::kRefused, format, std::forward<Args>(args)...));
-}
-
-// Gives the job the limit that it states, else its queue's default, else its queue's maximum.
-Result<> ApplyTimeLimit(std::optional<Duration> stated, const QueueRules& queue,
-                        internal::JobDefinition& definition) {
-  if (stated && queue.max_time && *stated > *queue.max_time) {
-    return Refuse("time", "{} is over queue {}'s maximum of {}: ask for less, or use another queue",
-                  FormatDuration(*stated), definition.spec().queue(),
-                  FormatDuration(*queue.max_time));
-  }
-  std::optional<Duration> limit = stated ? stated : queue.default_time;
-  if (queue.max_time) limit = std::min(limit.value_or(*queue.max_time), *queue.max_time);
-  if (!limit) return {};
-  definition.set_time_limit_micros(limit->count());
-  if (!stated) definition.mutable_spec()->set_time(FormatDuration(*limit));
-  return {};
-}
-
 internal::JobDefinition::Needs ChooseNeeds(const v1::Role& role, const schema::RoleAmounts& stated,
                                            const std::string& queue_name, const QueueRules& queue,
                                            core::Scheduler& scheduler) {
@@ -110,6 +89,11 @@ Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
                                                  const v1::UpdateJobRequest& changes) const {
   if (!changes.has_priority() && !changes.has_time() && !changes.has_queue()) {
     return Invalid("there is nothing to change: give a priority, a time or a queue");
+  }
+  if (job.definition.has_workload()) {
+    return Fail(ErrorCode::kRefused,
+                "job {} stands for pods in namespace {}, and follows them: change those instead",
+                job.id, job.definition.workload().namespace_());
   }
   JobRecord changed = job;
   v1::JobSpec& spec = *changed.definition.mutable_spec();

@@ -22,35 +22,41 @@ v1::Replica& ReplicaOf(JobRecord& job, uint32_t index) {
 }  // namespace
 
 Attempts::Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backend& backend,
-                   const Rules& rules, Requeue requeue)
+                   const Rules& rules, OnReleased on_released)
     : loop_(loop),
       jobs_(jobs),
       scheduler_(scheduler),
       backend_(backend),
       rules_(rules),
-      requeue_(std::move(requeue)) {}
+      on_released_(std::move(on_released)) {}
 
 void Attempts::Begin(JobRecord& job, const std::vector<core::Placement>& placements) {
-  v1::Attempt& attempt = *job.status.add_attempts();
-  attempt.set_number(job.status.attempts_size() - 1);
-  *attempt.mutable_start_time() = ToTimestamp(loop_.Now());
-  *attempt.mutable_replicas() = ToReplicas(job.definition.spec(), placements);
-  while (job.status.output_cursors_size() < attempt.replicas_size()) {
-    job.status.add_output_cursors();
-  }
-  jobs_.Move(job, v1::Job::starting, reasons::kPlaced, "on " + DescribeNodes(attempt.replicas()));
+  Record(job, placements, loop_.Now());
+  if (job.definition.workload().protected_()) scheduler_.SetProtected(job.id, true);
   Track(job, /*resumed=*/false);
   WhenDurable(job, &Attempts::SendStart);
 }
 
 void Attempts::Resume(JobRecord& job) {
-  scheduler_.Adopt(ToCore(job), ToAdopted(job), FromTimestamp(job.attempt().start_time()),
-                   loop_.Now());
+  CountInCore(job);
   Track(job, /*resumed=*/true);
   SendStart(job);
-  if (job.state() != v1::Job::stopping) return;
-  scheduler_.MarkStopping(job.id);
-  SendStop(job);
+  if (job.state() == v1::Job::stopping) SendStop(job);
+}
+
+void Attempts::Adopt(JobRecord& job, Time started) {
+  std::vector<core::Placement> placements;
+  for (const std::string& node : job.definition.workload().nodes()) placements.push_back({node});
+  Record(job, placements, started);
+  CountInCore(job);
+  Track(job, /*resumed=*/true);
+  WhenDurable(job, &Attempts::SendStart);
+}
+
+void Attempts::Recount(const JobRecord& job) {
+  scheduler_.Finish(job.id, core::RunEnd::kCutShort, loop_.Now());
+  CountInCore(job);
+  ArmDeadline(job);
 }
 
 void Attempts::Stop(JobRecord& job, const std::string& reason, const std::string& message) {
@@ -128,7 +134,7 @@ void Attempts::OnEnded(const internal::Ended& ended) {
   if (IsToBlame(*job, replica)) {
     job->status.set_failed_replica(ended.replica());
     const std::string message = DescribeEnd(*job, replica);
-    if (!is_last) Stop(*job, replica.reason(), message);
+    if (!is_last && !job->definition.has_workload()) Stop(*job, replica.reason(), message);
     job->attempt().set_reason(replica.reason());
     job->attempt().set_message(message);
   } else if (ended.cause() == internal::Ended::TIME_LIMIT) {
@@ -160,8 +166,9 @@ void Attempts::OnWithdrawn(const internal::Withdrawn& withdrawn) {
   scheduler_.Finish(job->id, core::RunEnd::kCutShort, loop_.Now());
   job->status.mutable_attempts()->RemoveLast();
   job->status.clear_output_cursors();
+  job->status.clear_failed_replica();
   jobs_.Move(*job, v1::Job::queued, reasons::kWithdrawn, StorableText(withdrawn.message()));
-  requeue_(*job, pause);
+  on_released_(*job, pause);
 }
 
 void Attempts::MeterRunning(std::vector<UsageRow>& rows) {
@@ -170,7 +177,27 @@ void Attempts::MeterRunning(std::vector<UsageRow>& rows) {
     for (const v1::Replica& replica : job.attempt().replicas()) {
       if (replica.state() != v1::Replica::ended) Meter(job, replica, loop_.Now(), rows);
     }
+    jobs_.PackIfMany();
   }
+}
+
+void Attempts::Record(JobRecord& job, const std::vector<core::Placement>& placements,
+                      Time started) {
+  v1::Attempt& attempt = *job.status.add_attempts();
+  attempt.set_number(job.status.attempts_size() - 1);
+  *attempt.mutable_start_time() = ToTimestamp(started);
+  *attempt.mutable_replicas() = ToReplicas(job.definition, placements);
+  while (job.status.output_cursors_size() < attempt.replicas_size()) {
+    job.status.add_output_cursors();
+  }
+  jobs_.Move(job, v1::Job::starting, reasons::kPlaced, "on " + DescribeNodes(attempt.replicas()));
+}
+
+void Attempts::CountInCore(const JobRecord& job) {
+  scheduler_.Adopt(ToCore(job), ToAdopted(job), FromTimestamp(job.attempt().start_time()),
+                   loop_.Now());
+  if (job.definition.workload().protected_()) scheduler_.SetProtected(job.id, true);
+  if (job.state() == v1::Job::stopping) scheduler_.MarkStopping(job.id);
 }
 
 void Attempts::Track(const JobRecord& job, bool resumed) {
@@ -218,7 +245,7 @@ void Attempts::Conclude(JobRecord& job, Duration pause) {
   internal::Command forget;
   *forget.mutable_forget() = KeyOf(job);
   jobs_.journal().WhenDurable([this, forget = std::move(forget)] { backend_.Send(forget); });
-  if (outcome.state == v1::Job::queued) requeue_(job, pause);
+  on_released_(job, pause);
 }
 
 JobRecord* Attempts::FindAttempt(const internal::AttemptKey& key) {
@@ -245,6 +272,7 @@ void Attempts::WhenDurable(const JobRecord& job, Action action) {
   jobs_.journal().WhenDurable([this, action, id = job.id, serial = runs_.at(job.id).serial] {
     const auto run = runs_.find(id);
     if (run != runs_.end() && run->second.serial == serial) (this->*action)(*jobs_.Find(id));
+    jobs_.PackIfMany();
   });
 }
 
@@ -259,6 +287,8 @@ void Attempts::SendStart(const JobRecord& job) {
 void Attempts::SendStop(const JobRecord& job) {
   internal::Command command;
   *command.mutable_stop()->mutable_key() = KeyOf(job);
+  command.mutable_stop()->set_reason(job.attempt().reason());
+  command.mutable_stop()->set_message(job.attempt().message());
   backend_.Send(command);
 }
 

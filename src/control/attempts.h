@@ -13,15 +13,19 @@ namespace berth::control {
 // recorded first, and the backend is told once it is durable.
 class Attempts {
  public:
-  // Puts a job that is `queued` again back in line, after the pause.
-  using Requeue = std::function<void(const JobRecord& job, Duration pause)>;
+  // The job holds nothing any more. If it is `queued` again, it should wait out the pause.
+  using OnReleased = std::function<void(const JobRecord& job, Duration pause)>;
 
   Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backend& backend,
-           const Rules& rules, Requeue requeue);
+           const Rules& rules, OnReleased on_released);
 
   void Begin(JobRecord& job, const std::vector<core::Placement>& placements);
   // Takes over the attempt of an active job after a restart.
   void Resume(JobRecord& job);
+  // Takes over a workload whose pods were found bound.
+  void Adopt(JobRecord& job, Time started);
+  // For an active job whose amounts, rules or time limit have changed, whatever that delays.
+  void Recount(const JobRecord& job);
   // The first reason stands, except that a cancellation overrides an eviction.
   void Stop(JobRecord& job, const std::string& reason, const std::string& message);
   void OnTimeLimitChanged(const JobRecord& job);
@@ -48,6 +52,8 @@ class Attempts {
   };
   using Action = void (Attempts::*)(const JobRecord&);
 
+  void Record(JobRecord& job, const std::vector<core::Placement>& placements, Time started);
+  void CountInCore(const JobRecord& job);
   void Track(const JobRecord& job, bool resumed);
   void ArmDeadline(const JobRecord& job);
   void StopAtTimeLimit(JobRecord& job);
@@ -68,7 +74,7 @@ class Attempts {
   core::Scheduler& scheduler_;
   Backend& backend_;
   const Rules& rules_;
-  Requeue requeue_;
+  OnReleased on_released_;
   std::map<JobId, Run> runs_;
   uint64_t last_serial_ = 0;
 };

@@ -34,12 +34,17 @@ Controller::Controller(Loop& loop, Store& store, Backend& backend, const StoredS
       backend_(backend),
       jobs_(loop, store, stored),
       attempts_(loop, jobs_, scheduler_, backend, rules_,
-                [this](const JobRecord& job, Duration pause) { Enqueue(job, pause); }),
+                [this](const JobRecord& job, Duration pause) { OnReleased(job, pause); }),
+      workloads_(loop, *this),
+      verdicts_(loop, jobs_, scheduler_, backend),
       past_use_(loop, jobs_.journal(), scheduler_),
       save_shares_(save_shares) {}
 
 Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::Config& config) {
-  backend_.Connect([this](const internal::Event& event) { OnEvent(event); });
+  backend_.Connect([this](const internal::Event& event) {
+    OnEvent(event);
+    jobs_.PackIfMany();
+  });
   BERTH_TRY(Configure(config));
   BERTH_TRY(past_use_.Restore(store, stored));
 
@@ -50,7 +55,12 @@ Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::
   std::map<std::string, int> without_queue;
   BERTH_TRY(store.ScanJobs(unfinished, [&](JobRow row) -> Result<> {
     BERTH_ASSIGN(const JobRecord job, JobRecord::FromRow(row));
-    if (!rules_.queues.contains(row.queue)) ++without_queue[row.queue];
+    if (job.definition.has_workload()) {
+      workloads_.Restore(job);
+      if (job.state() == v1::Job::held) verdicts_.Watch(job.id);
+    } else if (!rules_.queues.contains(row.queue)) {
+      ++without_queue[row.queue];
+    }
     if (job.active()) active.push_back(job.id);
     if (job.state() == v1::Job::queued) Enqueue(job);
     jobs_.Restore(std::move(row));
@@ -60,7 +70,10 @@ Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::
     LogWarning("queue {} is not in the config, so its unfinished jobs ({}) run with no quota",
                queue, count);
   }
-  for (const JobId id : active) attempts_.Resume(*jobs_.Find(id));
+  for (const JobId id : active) {
+    attempts_.Resume(*jobs_.Find(id));
+    jobs_.PackIfMany();
+  }
 
   internal::Command sweep;
   sweep.mutable_sweep();
@@ -80,6 +93,7 @@ Result<> Controller::Configure(const v1::Config& config) {
   }
   BERTH_TRY(scheduler_.Configure(rules.policy));
   rules_ = std::move(rules);
+  workloads_.OnRulesChanged();
   internal::Command command;
   *command.mutable_configure() = config;
   backend_.Send(command);
@@ -113,9 +127,16 @@ void Controller::Cancel(JobRecord& job, const std::string& by) {
   RequestPass();
   const std::string message = "cancelled by " + by;
   if (job.active()) return attempts_.Stop(job, reasons::kCancelled, message);
+  EndWaiting(job, message);
+  if (job.definition.has_workload()) verdicts_.SendCancelled(job);
+}
+
+void Controller::EndWaiting(JobRecord& job, const std::string& message) {
   Dequeue(job.id);
+  verdicts_.Unwatch(job.id);
   job.status.set_exit_code(schema::kExitCancelled);
   jobs_.Move(job, v1::Job::cancelled, reasons::kCancelled, message);
+  OnReleased(job, Duration::zero());
 }
 
 Result<> Controller::Hold(JobRecord& job, const std::string& by) {
@@ -175,7 +196,9 @@ void Controller::OnEvent(const internal::Event& event) {
     case Event::kOutput: return attempts_.OnOutput(event.output());
     case Event::kEnded: return attempts_.OnEnded(event.ended());
     case Event::kWithdrawn: return attempts_.OnWithdrawn(event.withdrawn());
-    default: return LogWarning("the backend sent an event of an unknown kind");
+    case Event::kWorkload: return workloads_.OnWorkload(event.workload());
+    case Event::kWorkloadGone: return workloads_.OnGone(event.workload_gone());
+    case Event::KIND_NOT_SET: return LogWarning("the backend sent an event of an unknown kind");
   }
 }
 
@@ -183,6 +206,7 @@ void Controller::OnHealth(const std::string& problem) {
   backend_problem_ = StorableText(problem);
   if (!problem.empty()) return;
   nodes_known_ = true;
+  workloads_.OnAllReported();
   AnswerThoseAwaitingNodes({});
 }
 
@@ -191,13 +215,21 @@ void Controller::AnswerThoseAwaitingNodes(const Result<>& answer) {
   for (const Callback<>& done : std::exchange(awaiting_nodes_, {})) done(answer);
 }
 
+void Controller::OnReleased(const JobRecord& job, Duration pause) {
+  if (job.state() == v1::Job::queued) Enqueue(job, pause);
+  if (job.definition.has_workload()) workloads_.OnReleased(job);
+}
+
 void Controller::Enqueue(const JobRecord& job, Duration pause) {
+  if (job.definition.has_workload()) verdicts_.Watch(job.id);
   if (pause > Duration::zero()) {
     paused_[job.id] = loop_.After(pause, [this, id = job.id] { Enqueue(*jobs_.Find(id)); });
     return;
   }
   paused_.erase(job.id);
-  scheduler_.Enqueue(ToCore(job));
+  const bool placeable =
+      job.definition.workload().wait_reason().empty() && job.definition.roles_size() > 0;
+  if (placeable) scheduler_.Enqueue(ToCore(job));
   RequestPass();
 }
 
@@ -221,8 +253,11 @@ void Controller::Pass() {
     attempts_.Stop(*jobs_.Find(eviction.victim), reasons::kEvicted, DescribeEviction(eviction));
   }
   for (const core::Start& start : plan.starts) {
+    verdicts_.Unwatch(start.job);
     attempts_.Begin(*jobs_.Find(start.job), start.replicas);
+    jobs_.PackIfMany();
   }
+  verdicts_.OnPass();
   next_pass_.reset();
   if (plan.next_pass) {
     next_pass_ = loop_.After(*plan.next_pass - loop_.Now(), [this] { RequestPass(); });

@@ -6,6 +6,8 @@
 
 #include "control/attempts.h"
 #include "control/past_use.h"
+#include "control/verdicts.h"
+#include "control/workloads.h"
 
 namespace berth::control {
 
@@ -32,9 +34,15 @@ class Controller {
   // `changed` differs from the job's definition in priority, time limit or queue.
   Result<> Update(JobRecord& job, internal::JobDefinition changed);
 
+  // These are for jobs that are not active. A workload with a wait reason stays out of the line.
+  void Enqueue(const JobRecord& job, Duration pause = Duration::zero());
+  void Dequeue(JobId id);
+  void EndWaiting(JobRecord& job, const std::string& message);
+
   const Rules& rules() const { return rules_; }
   JobTable& jobs() { return jobs_; }
   Attempts& attempts() { return attempts_; }
+  Verdicts& verdicts() { return verdicts_; }
   core::Scheduler& scheduler() { return scheduler_; }
 
  private:
@@ -42,8 +50,7 @@ class Controller {
   void OnHealth(const std::string& problem);
   void AnswerThoseAwaitingNodes(const Result<>& answer);
 
-  void Enqueue(const JobRecord& job, Duration pause = Duration::zero());
-  void Dequeue(JobId id);
+  void OnReleased(const JobRecord& job, Duration pause);
   void RequestPass();
   void Pass();
 
@@ -53,6 +60,8 @@ class Controller {
   core::Scheduler scheduler_;
   JobTable jobs_;
   Attempts attempts_;
+  Workloads workloads_;
+  Verdicts verdicts_;
   PastUse past_use_;
   bool save_shares_;
 

@@ -135,6 +135,10 @@ std::optional<v1::Estimate> ToEstimate(const core::Explanation& facts) {
 }
 
 std::string StateMessage(const JobRecord& job) {
+  const internal::Workload& workload = job.definition.workload();
+  if (job.state() == v1::Job::queued && !workload.wait_reason().empty()) {
+    return workload.wait_message();
+  }
   if (job.state() == v1::Job::starting) {
     for (const v1::Replica& replica : job.attempt().replicas()) {
       if (replica.state() != v1::Replica::starting || replica.message().empty()) continue;

@@ -107,6 +107,11 @@ Result<> CheckLogRequest(const JobRecord& job, const Principal& caller,
     return Fail(ErrorCode::kDenied, "job {} is {}'s: only they and operators may read its output",
                 job.id, job.definition.owner());
   }
+  if (job.definition.has_workload()) {
+    return Fail(ErrorCode::kRefused,
+                "Berth only placed the pods of job {}: read their output with `kubectl logs -n {}`",
+                job.id, job.definition.workload().namespace_());
+  }
   std::vector<std::string> roles;
   uint32_t ranks = 0;
   for (const v1::Role& role : job.definition.spec().roles()) {

@@ -47,6 +47,7 @@ const internal::Demand& JobRecord::Held(int role) const {
 }
 
 std::string ReplicaName(const JobRecord& job, const v1::Replica& replica) {
+  if (!replica.pod().empty()) return "pod " + replica.pod();
   if (job.definition.roles_size() == 1) return fmt::format("rank {}", replica.rank());
   return fmt::format("{} rank {}", replica.role(), replica.rank());
 }

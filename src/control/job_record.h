@@ -14,6 +14,7 @@ inline constexpr const char* kSubmitted = "submitted";
 inline constexpr const char* kHeld = "held";
 inline constexpr const char* kReleased = "released";
 inline constexpr const char* kWithdrawn = "withdrawn";
+inline constexpr const char* kQueueRefused = "queue_refused";
 inline constexpr const char* kEvicted = "evicted";
 inline constexpr const char* kPlaced = "placed";
 inline constexpr const char* kStarted = "started";
@@ -56,7 +57,7 @@ struct JobRecord {
   internal::JobStatus status;
 };
 
-// "rank 2", or "loader rank 2" in a job of several roles.
+// "rank 2", "loader rank 2" in a job of several roles, or "pod train-2" in a workload.
 std::string ReplicaName(const JobRecord& job, const v1::Replica& replica);
 
 }  // namespace berth::control

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/check.h"
 #include "schema/job_rules.h"
 #include "schema/timestamps.h"
 
@@ -11,12 +12,15 @@ namespace {
 
 // A job that is withdrawn or evicted again and again must not grow without end.
 constexpr int kLongestHistory = 100;
+constexpr size_t kMostUnpacked = 256;
+// A larger gang stays unpacked while it runs, since each of its replicas' events would unpack all.
+constexpr int kLargestGangPacked = 4;
 
 }  // namespace
 
 JobTable::JobTable(Loop& loop, Store& store, const StoredState& stored)
     : loop_(loop),
-      journal_(loop, store, [this] { WriteChanges(); }),
+      journal_(loop, store, [this] { OnCommit(); }),
       last_job_(stored.last_job),
       last_event_(stored.last_event),
       last_durable_event_(stored.last_event) {}
@@ -38,12 +42,16 @@ JobRecord* JobTable::Find(JobId id) {
   if (found == entries_.end()) return nullptr;
   Entry& entry = found->second;
   if (!entry.unpacked) {
-    const JobRow row{
-        .id = id, .definition = std::move(entry.definition), .status = std::move(entry.status)};
-    entry.unpacked = std::make_unique<JobRecord>(JobRecord::FromRow(row).value());
+    entry.unpacked = std::make_unique<JobRecord>(id);
+    BERTH_CHECK(entry.unpacked->definition.ParseFromString(entry.definition) &&
+                entry.unpacked->status.ParseFromString(entry.status));
     Touch(id);
   }
   return schema::HasEnded(entry.unpacked->state()) ? nullptr : entry.unpacked.get();
+}
+
+void JobTable::PackIfMany() {
+  if (touched_.size() > kMostUnpacked) Pack();
 }
 
 bool JobTable::HasJobsIn(const std::string& queue) const {
@@ -95,29 +103,31 @@ JobTable::Entry& JobTable::Touch(JobId id) {
   return entry;
 }
 
-void JobTable::WriteChanges() {
-  Batch& batch = journal_.Changes();
-  std::vector<JobId> changed;
+void JobTable::Pack() {
   for (const JobId id : std::exchange(touched_, {})) {
     Entry& entry = entries_.at(id);
     const JobRecord& job = *entry.unpacked;
+    if (entry.definition_changed) entry.definition = job.definition.SerializeAsString();
     if (entry.status_changed) {
-      changed.push_back(id);
-      batch.jobs.push_back({id, job.state(), job.definition.owner(), entry.queue,
-                            entry.definition_changed ? job.definition.SerializeAsString() : "",
-                            job.status.SerializeAsString()});
+      entry.status = job.status.SerializeAsString();
+      unannounced_.push_back(id);
+      journal_.Changes().jobs.push_back({id, job.state(), job.definition.owner(), entry.queue,
+                                         entry.definition_changed ? entry.definition : "",
+                                         entry.status});
     }
     entry.touched = entry.status_changed = entry.definition_changed = false;
     if (schema::HasEnded(job.state())) {
       entries_.erase(id);
-    } else if (!job.active()) {
-      entry.definition = job.definition.SerializeAsString();
-      entry.status = job.status.SerializeAsString();
+    } else if (!job.active() || job.attempt().replicas_size() <= kLargestGangPacked) {
       entry.unpacked.reset();
     }
   }
-  if (!batch.events.empty()) changed.push_back(kAnyEvent);
-  journal_.WhenDurable([this, changed = std::move(changed), last_event = last_event_] {
+}
+
+void JobTable::OnCommit() {
+  Pack();
+  if (!journal_.Changes().events.empty()) unannounced_.push_back(kAnyEvent);
+  journal_.WhenDurable([this, changed = std::exchange(unannounced_, {}), last_event = last_event_] {
     last_durable_event_ = last_event;
     Announce(changed);
   });

@@ -10,8 +10,8 @@
 
 namespace berth::control {
 
-// The unfinished jobs, and the recording of their changes. A job that waits is kept packed, and one
-// that has ended leaves memory. However often a job changes, each commit writes it once.
+// The unfinished jobs, and the recording of their changes. Between changes a job is kept packed,
+// and one that has ended leaves memory. However often a job changes, each commit writes it once.
 class JobTable {
  public:
   // For OnChange.
@@ -25,8 +25,10 @@ class JobTable {
   // Gives the job its number, as a queued job.
   JobRecord& Add(internal::JobDefinition definition);
   void Restore(JobRow row);
-  // Null unless the job is unfinished. Good until control returns to the loop.
+  // Null unless the job is unfinished. Good until PackIfMany, or until control returns to the loop.
   JobRecord* Find(JobId id);
+  // Keeps memory low while a great many jobs change at once.
+  void PackIfMany();
   bool HasJobsIn(const std::string& queue) const;
 
   // Call one of these after any change to a record.
@@ -44,7 +46,7 @@ class JobTable {
  private:
   struct Entry {
     std::string queue;
-    // Either these two, or `unpacked`.
+    // As they were last packed.
     std::string definition;
     std::string status;
     std::unique_ptr<JobRecord> unpacked;
@@ -55,13 +57,15 @@ class JobTable {
   using Watchers = std::multimap<JobId, std::weak_ptr<Task>>;
 
   Entry& Touch(JobId id);
-  void WriteChanges();
+  void Pack();
+  void OnCommit();
   void Announce(const std::vector<JobId>& changed);
 
   Loop& loop_;
   Journal journal_;
   std::unordered_map<JobId, Entry> entries_;
   std::vector<JobId> touched_;
+  std::vector<JobId> unannounced_;
   JobId last_job_;
   uint64_t last_event_;
   uint64_t last_durable_event_;

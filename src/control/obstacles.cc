@@ -236,6 +236,22 @@ std::string DescribeObstacle(const JobRecord& job, const core::Obstacle& obstacl
   return "";
 }
 
+std::string DescribeCause(const JobRecord& job, const core::Obstacle& obstacle) {
+  switch (obstacle.cause) {
+    case Cause::kQueueLimit:
+    case Cause::kUserLimit:
+    case Cause::kGuaranteed: return fmt::format("Held by quota: {}.", SummariseObstacle(obstacle));
+    case Cause::kResources:
+    case Cause::kFragmentation:
+    case Cause::kTopology:
+      return Needs(job, obstacle.fit.role) +
+             ", and the nodes that it may use have no room for that.";
+    case Cause::kReserved:
+    case Cause::kBehind: return "The free room is kept for work that is ahead of it.";
+    default: return DescribeObstacle(job, obstacle);
+  }
+}
+
 std::map<std::string, uint32_t> CountExclusions(const core::FitFacts& fit) {
   std::map<std::string, uint32_t> counts;
   for (const core::Exclusion& exclusion : fit.exclusions) {

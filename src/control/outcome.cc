@@ -64,8 +64,11 @@ bool Succeeded(const v1::Replica& replica) {
 
 bool IsToBlame(const JobRecord& job, const v1::Replica& replica) {
   if (Succeeded(replica) || replica.reason() == reasons::kTimeLimit) return false;
-  if (job.state() != v1::Job::stopping) return true;
+  const bool stopping = job.state() == v1::Job::stopping;
+  if (!stopping && !job.status.has_failed_replica()) return true;
   if (replica.reason() == reasons::kStopped) return false;
+  // A workload's other pods ran on after the failure, until it was stopped for another reason.
+  if (stopping && job.definition.has_workload()) return false;
 
   const Time end = FromTimestamp(replica.end_time());
   if (job.status.has_failed_replica()) {
@@ -92,7 +95,9 @@ Outcome Judge(const JobRecord& job) {
         0};
   }
   Outcome outcome{v1::Job::failed, attempt.reason(), attempt.message()};
-  if (attempt.reason() == reasons::kEvicted) {
+  if (attempt.reason() == reasons::kEvicted && job.definition.has_workload()) {
+    outcome.exit_code = schema::kExitBerthFailed;  // its pods are gone
+  } else if (attempt.reason() == reasons::kEvicted) {
     outcome.state = v1::Job::queued;
   } else if (attempt.reason() == reasons::kCancelled) {
     outcome.state = v1::Job::cancelled;

@@ -23,7 +23,7 @@ bool IsToBlame(const JobRecord& job, const v1::Replica& replica);
 std::string DescribeEnd(const JobRecord& job, const v1::Replica& replica);
 
 struct Outcome {
-  // `queued` for an evicted job.
+  // `queued` for an evicted job that can run again.
   v1::Job::State state;
   std::string reason;
   std::string message;

@@ -2,19 +2,32 @@
 
 #include <set>
 
+#include "base/check.h"
 #include "schema/timestamps.h"
 
 namespace berth::control {
 
-Replicas ToReplicas(const v1::JobSpec& spec, const std::vector<core::Placement>& placements) {
+namespace {
+
+const internal::Pod& PodOf(const internal::JobDefinition& definition, int role, uint32_t rank) {
+  return definition.workload().roles(role).pods().at(static_cast<int>(rank));
+}
+
+}  // namespace
+
+Replicas ToReplicas(const internal::JobDefinition& definition,
+                    const std::vector<core::Placement>& placements) {
   Replicas replicas;
   auto placement = placements.begin();
-  for (const v1::Role& role : spec.roles()) {
+  for (int i = 0; i < definition.roles_size(); ++i) {
+    const v1::Role& role = definition.spec().roles(i);
     for (uint32_t rank = 0; rank < role.replicas(); ++rank, ++placement) {
+      BERTH_CHECK(placement != placements.end());
       v1::Replica& replica = *replicas.Add();
       replica.set_role(role.name());
       replica.set_rank(rank);
       replica.set_node(placement->node);
+      if (definition.has_workload()) replica.set_pod(PodOf(definition, i, rank).name());
       for (const int device : placement->devices) replica.add_devices(device);
     }
   }
@@ -48,6 +61,7 @@ internal::Start ToStart(const JobRecord& job) {
       schema::FromTimestamp(job.attempt().start_time()).time_since_epoch().count());
   start.set_deadline_micros(job.deadline().value_or(Time()).time_since_epoch().count());
   start.set_stopping(job.state() == v1::Job::stopping);
+  start.set_workload(definition.workload().key());
   if (definition.has_uid()) start.set_uid(definition.uid());
   if (definition.has_submitter()) *start.mutable_submitter() = definition.submitter();
 
@@ -61,7 +75,10 @@ internal::Start ToStart(const JobRecord& job) {
   for (int i = 0; i < job.attempt().replicas_size(); ++i) {
     const v1::Replica& recorded = job.attempt().replicas(i);
     internal::Start::Replica& replica = *start.add_replicas();
-    replica.set_role(job.RoleIndex(recorded.role()));
+    const int role = job.RoleIndex(recorded.role());
+    replica.set_role(role);
+    if (definition.has_workload())
+      *replica.mutable_pod() = PodOf(definition, role, recorded.rank());
     replica.set_rank(recorded.rank());
     replica.set_node(recorded.node());
     *replica.mutable_devices() = recorded.devices();

@@ -11,7 +11,8 @@ namespace berth::control {
 
 using Replicas = google::protobuf::RepeatedPtrField<v1::Replica>;
 
-Replicas ToReplicas(const v1::JobSpec& spec, const std::vector<core::Placement>& placements);
+Replicas ToReplicas(const internal::JobDefinition& definition,
+                    const std::vector<core::Placement>& placements);
 
 // These three are about the job's latest attempt.
 std::vector<core::AdoptedReplica> ToAdopted(const JobRecord& job);

@@ -5,20 +5,15 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "schema/config_rules.h"
+#include "schema/names.h"
 
 namespace berth::control {
 namespace {
 
 using QueuesByName = std::map<std::string, const v1::QueueConfig*>;
 
-// Protobuf's maps have no order, and the same config must always give the same plans.
-std::map<std::string, std::string> Sorted(
-    const google::protobuf::Map<std::string, std::string>& map) {
-  return {map.begin(), map.end()};
-}
-
 core::Quota ToQuota(const v1::Quota& config) {
-  std::map<std::string, std::string> amounts = Sorted(config.resources());
+  std::map<std::string, std::string> amounts(config.resources().begin(), config.resources().end());
   if (config.has_cpu()) amounts.emplace(kCpu, config.cpu());
   if (config.has_memory()) amounts.emplace(kMemory, config.memory());
   if (config.has_pods()) amounts.emplace(kPods, std::to_string(config.pods()));
@@ -28,8 +23,8 @@ core::Quota ToQuota(const v1::Quota& config) {
     quota.resources.push_back({resource, ParseAmount(resource, text).value()});
   }
   if (config.has_gpus()) quota.gpu_milli = ParseMilli(config.gpus()).value();
-  for (const auto& [type, text] : Sorted(config.gpu_types())) {
-    quota.gpu_types.push_back({type, ParseMilli(text).value()});
+  for (const auto& [type, text] : schema::Sorted(config.gpu_types())) {
+    quota.gpu_types.push_back({std::string(type), ParseMilli(text).value()});
   }
   return quota;
 }
@@ -54,6 +49,9 @@ void Inherit(const v1::QueueConfig& config, QueueRules& rules, core::Queue& queu
     rules.default_requests[std::string(kMemory)] = ParseBytes(defaults.memory()).value();
   }
   if (defaults.has_image()) rules.default_image = defaults.image();
+  if (!config.namespaces().empty()) {
+    rules.namespaces.assign(config.namespaces().begin(), config.namespaces().end());
+  }
   if (config.has_placement()) {
     queue.packing = config.placement() == "spread" ? core::Packing::kSpread : core::Packing::kPack;
   }
@@ -110,6 +108,25 @@ Result<const QueueRules*> Rules::FindOpenQueue(const std::string& name) const {
   return &found->second;
 }
 
+bool QueueRules::Admits(const std::string& name_space) const {
+  return namespaces.empty() || std::ranges::count(namespaces, name_space) > 0;
+}
+
+std::string Rules::HomeOf(const std::string& name_space) const {
+  const auto namesake = queues.find(name_space);
+  if (namesake != queues.end() && namesake->second.children.empty() &&
+      namesake->second.Admits(name_space)) {
+    return name_space;
+  }
+  for (const core::Queue& listed : policy.queues) {
+    const QueueRules& queue = queues.at(listed.name);
+    if (queue.children.empty() && !queue.namespaces.empty() && queue.Admits(name_space)) {
+      return listed.name;
+    }
+  }
+  return std::string(schema::kDefaultQueue);
+}
+
 Rules ToRules(const v1::Config& config) {
   v1::QueueConfig implied;
   implied.set_name(std::string(schema::kDefaultQueue));
@@ -124,6 +141,21 @@ Rules ToRules(const v1::Config& config) {
     rules.policy.topology.push_back({level.name(), level.label()});
   }
   return rules;
+}
+
+Result<> ApplyTimeLimit(std::optional<Duration> stated, const QueueRules& queue,
+                        internal::JobDefinition& definition) {
+  if (stated && queue.max_time && *stated > *queue.max_time) {
+    return Refuse("time", "{} is over queue {}'s maximum of {}: ask for less, or use another queue",
+                  FormatDuration(*stated), definition.spec().queue(),
+                  FormatDuration(*queue.max_time));
+  }
+  std::optional<Duration> limit = stated ? stated : queue.default_time;
+  if (queue.max_time) limit = std::min(limit.value_or(*queue.max_time), *queue.max_time);
+  if (!limit) return {};
+  definition.set_time_limit_micros(limit->count());
+  if (!definition.spec().has_time()) definition.mutable_spec()->set_time(FormatDuration(*limit));
+  return {};
 }
 
 }  // namespace berth::control

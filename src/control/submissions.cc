@@ -76,7 +76,7 @@ void Submissions::DryRun(const Principal& caller, const v1::SubmitJobRequest& re
     if (run.replicas.empty()) {
       *response.mutable_explanation() = ExplainDryRun(*job, run, loop_.Now());
     } else {
-      *response.mutable_placement() = ToReplicas(job->definition.spec(), run.replicas);
+      *response.mutable_placement() = ToReplicas(job->definition, run.replicas);
     }
     done(std::move(response));
   }));
@@ -127,6 +127,7 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending) {
 
   Accepted accepted;
   for (internal::JobDefinition& definition : admitted) {
+    controller_.jobs().PackIfMany();
     const JobRecord& job = controller_.Submit(std::move(definition));
     if (accepted.count++ > 0) continue;
     accepted.first_job = job.id;

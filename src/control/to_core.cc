@@ -4,6 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "control/pod_rules.h"
 
 namespace berth::control {
 namespace {
@@ -35,6 +36,22 @@ core::TopologyWish ToWish(const v1::Topology& topology) {
   return {.required = topology.required(), .preferred = topology.preferred()};
 }
 
+void AddWorkload(const internal::Workload& workload, core::Request& request) {
+  request.yields_to_priority = true;
+  request.never_preempts = workload.never_preempts();
+  request.repairs = workload.repairs();
+  if (!workload.gang().empty()) request.gang = std::hash<std::string>()(workload.gang()) | 1U;
+  for (int i = 0; i < workload.roles_size(); ++i) {
+    const internal::PodRules& rules = workload.roles(i).rules();
+    core::Role& role = request.roles[i];
+    role.node_selector.insert(rules.node_selector().begin(), rules.node_selector().end());
+    for (const v1::Toleration& toleration : rules.tolerations()) {
+      role.tolerations.push_back(ToToleration(toleration));
+    }
+    ApplyRules(rules, role);
+  }
+}
+
 }  // namespace
 
 core::Node ToCore(const internal::Node& node) {
@@ -53,13 +70,15 @@ core::Node ToCore(const internal::Node& node) {
 
 core::Occupant ToCore(const internal::Occupant& occupant) {
   const int64_t gpus = (occupant.demand().gpu_milli() + kMilli - 1) / kMilli;
-  return {
+  core::Occupant converted{
       .key = occupant.key(),
       .node = occupant.node(),
       .resources = ToAmounts(occupant.demand().resources()),
       .gpus = static_cast<int>(std::min<int64_t>(gpus, core::kMaxDevices)),
       .endless = occupant.endless(),
   };
+  if (occupant.has_rules()) ApplyRules(occupant.rules(), converted);
+  return converted;
 }
 
 core::Role ToCore(const v1::Role& spec, const internal::Demand& demand) {
@@ -98,6 +117,7 @@ core::Request ToCore(const JobRecord& job) {
   for (int i = 0; i < spec.roles_size(); ++i) {
     request.roles.push_back(ToCore(spec.roles(i), job.Held(i)));
   }
+  if (job.definition.has_workload()) AddWorkload(job.definition.workload(), request);
   return request;
 }
 

@@ -93,6 +93,22 @@ Result<> CheckParent(const v1::QueueConfig& queue, const Queues& queues) {
   return {};
 }
 
+Result<> CheckNamespaces(const google::protobuf::RepeatedPtrField<std::string>& names) {
+  for (int i = 0; i < names.size(); ++i) {
+    BERTH_TRY(InField(fmt::format("namespaces[{}]", i), CheckDnsLabel(names[i])));
+  }
+  return {};
+}
+
+Result<> CheckKubernetes(const v1::KubernetesConfig& config) {
+  if (config.has_namespace_()) BERTH_TRY(InField("namespace", CheckDnsLabel(config.namespace_())));
+  for (int i = 0; i < config.scheduler_names_size(); ++i) {
+    BERTH_TRY(InField(fmt::format("schedulerNames[{}]", i), CheckName(config.scheduler_names(i))));
+  }
+  BERTH_TRY(CheckNamespaces(config.namespaces()));
+  return InField("nodeSelector", CheckLabels(config.node_selector()));
+}
+
 Result<> CheckQueue(const v1::QueueConfig& queue, const Queues& queues) {
   if (queue.name().empty()) return Invalid("a queue needs a name");
   BERTH_TRY(InField("name", CheckName(queue.name())));
@@ -105,6 +121,7 @@ Result<> CheckQueue(const v1::QueueConfig& queue, const Queues& queues) {
   }
   BERTH_TRY(CheckQuotas(queue));
   BERTH_TRY(CheckTimes(queue));
+  BERTH_TRY(CheckNamespaces(queue.namespaces()));
   BERTH_TRY(InField("defaults", ParseCpuAndMemory(queue.defaults())));
   if (queue.has_placement()) {
     BERTH_TRY(InField("placement", CheckChoice(queue.placement(), {"pack", "spread"})));
@@ -176,8 +193,7 @@ Result<> CheckConfig(const v1::Config& config) {
   BERTH_TRY(InField("scheduling", CheckScheduling(config.scheduling())));
   BERTH_TRY(InField("topology", CheckLevels(config.topology())));
   BERTH_TRY(InField("machine", CheckMachine(config.machine())));
-  if (!config.kubernetes().has_namespace_()) return {};
-  return InField("kubernetes.namespace", CheckDnsLabel(config.kubernetes().namespace_()));
+  return InField("kubernetes", CheckKubernetes(config.kubernetes()));
 }
 
 Result<v1::Config> ReadConfigFile(const std::string& path) {

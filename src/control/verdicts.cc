@@ -1,0 +1,118 @@
+#include "control/verdicts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "control/explanations.h"
+#include "control/obstacles.h"
+#include "control/to_core.h"
+
+namespace berth::control {
+namespace {
+
+using core::Cause;
+
+constexpr Duration kBetweenRounds = std::chrono::milliseconds(500);
+constexpr Duration kBetweenSteps = std::chrono::milliseconds(20);
+constexpr int kJobsPerStep = 200;
+
+bool IsOverLimit(Cause cause) { return cause == Cause::kQueueLimit || cause == Cause::kUserLimit; }
+
+bool NeedsNodes(Cause cause) {
+  return !IsOverLimit(cause) && cause != Cause::kGuaranteed && cause != Cause::kEvicting;
+}
+
+size_t Digest(std::string_view cause, bool admissible) {
+  return (std::hash<std::string_view>()(cause) | 2U) ^ (admissible ? 1U : 0U);
+}
+
+internal::Verdict About(const JobRecord& job) {
+  internal::Verdict verdict;
+  verdict.set_workload(job.definition.workload().key());
+  verdict.set_job(job.id);
+  return verdict;
+}
+
+bool IsAdmissible(const core::Obstacle& obstacle) {
+  return !obstacle.permanent && !IsOverLimit(obstacle.cause);
+}
+
+}  // namespace
+
+Verdicts::Verdicts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backend& backend)
+    : loop_(loop), jobs_(jobs), scheduler_(scheduler), backend_(backend) {}
+
+void Verdicts::Watch(JobId id) { last_sent_[id] = 0; }
+
+std::vector<JobId> Verdicts::Watched() const {
+  std::vector<JobId> ids;
+  ids.reserve(last_sent_.size());
+  for (const auto& [id, digest] : last_sent_) ids.push_back(id);
+  return ids;
+}
+
+void Verdicts::OnPass() {
+  outdated_ = !last_sent_.empty();
+  if (next_step_ || !outdated_) return;
+  next_step_ = loop_.After(kBetweenRounds, [this] {
+    outdated_ = false;
+    Continue(0);
+  });
+}
+
+void Verdicts::SendCancelled(const JobRecord& job) {
+  internal::Command command;
+  internal::Verdict& verdict = *command.mutable_verdict() = About(job);
+  verdict.set_reason(job.latest().reason());
+  verdict.set_message(job.latest().message());
+  verdict.set_cancelled(true);
+  jobs_.journal().WhenDurable([this, command = std::move(command)] { backend_.Send(command); });
+}
+
+void Verdicts::Continue(JobId first) {
+  auto next = last_sent_.lower_bound(first);
+  for (int i = 0; i < kJobsPerStep && next != last_sent_.end(); ++i, ++next) {
+    internal::Command command;
+    if (Judge(next->first, next->second, *command.mutable_verdict())) backend_.Send(command);
+  }
+  jobs_.PackIfMany();
+  next_step_.reset();
+  if (next != last_sent_.end()) {
+    next_step_ = loop_.After(kBetweenSteps, [this, id = next->first] { Continue(id); });
+  } else if (outdated_) {
+    OnPass();
+  }
+}
+
+// Fills in `verdict`, and updates the digest, if there is something new to say.
+bool Verdicts::Judge(JobId id, size_t& digest, internal::Verdict& verdict) {
+  const auto is_news = [&digest](size_t latest) { return std::exchange(digest, latest) != latest; };
+  if (const auto facts = scheduler_.Explain(id, loop_.Now(), core::Detail::kBrief)) {
+    const core::Obstacle& obstacle = facts->obstacle;
+    if (obstacle.cause == Cause::kNone) return false;
+    if (!is_news(Digest(ReasonCode(obstacle.cause), IsAdmissible(obstacle)))) return false;
+    const JobRecord& job = *jobs_.Find(id);
+    verdict = About(job);
+    verdict.set_reason(ReasonCode(obstacle.cause));
+    verdict.set_message(fmt::format("{} See `berth why {}`.", DescribeCause(job, obstacle), id));
+    verdict.set_needs_nodes(NeedsNodes(obstacle.cause));
+    verdict.set_admissible(IsAdmissible(obstacle));
+    return true;
+  }
+
+  const JobRecord& job = *jobs_.Find(id);
+  verdict = About(job);
+  verdict.set_reason(job.latest().reason());
+  verdict.set_message(StateMessage(job));
+  verdict.set_admissible(job.state() == v1::Job::queued &&
+                         verdict.reason() != reasons::kQueueRefused);
+  // Operators make a gang's pods only once it is admissible, so ask how those would fare.
+  if (verdict.admissible() &&
+      std::ranges::any_of(job.definition.workload().roles(), &internal::Workload::Role::expected)) {
+    const core::DryRun run = scheduler_.Try(ToCore(job), loop_.Now());
+    verdict.set_admissible(!run.replicas.empty() || IsAdmissible(run.explanation.obstacle));
+  }
+  return is_news(Digest(verdict.message(), verdict.admissible()));
+}
+
+}  // namespace berth::control

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "control/job_record.h"
+#include "control/rules.h"
+
+namespace berth::control {
+
+// The job that stands for a workload. If its queue will not have it, it is given a wait reason,
+// since pods that exist cannot be refused.
+internal::JobDefinition DefineWorkload(const internal::Workload& workload, const Rules& rules);
+
+// The workload of such a definition, as the backend reported it.
+internal::Workload AsReported(const internal::JobDefinition& definition);
+
+}  // namespace berth::control
