@@ -111,6 +111,11 @@ def test_one_pass_follows_all_completions_of_an_instant(sim: Simulator) -> None:
     assert sim.column("start") == ["0", "0", "10", "15"]
 
 
+def test_jobs_of_one_instant_arrive_in_file_order(sim: Simulator) -> None:
+    sim.report(swf(1, *[(0, 1, 1, 1)] * 50), "--policy", "fcfs")
+    assert sim.column("start") == [str(second) for second in range(50)]
+
+
 def test_a_run_is_cut_to_its_limit(sim: Simulator) -> None:
     sim.report(swf(1, (0, 500, 1, 60), (0, 5, 1, 60)), "--policy", "fcfs")
     assert sim.column("end") == ["60", "65"]

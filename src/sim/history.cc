@@ -81,7 +81,7 @@ Result<> ReadNode(const v1::Node& exported, Cluster& cluster) {
   for (const v1::Gpu& gpu : exported.gpus()) node.add_gpus(gpu.type());
   for (const auto& [resource, whole_units] : exported.capacity()) {
     if (resource == "gpus" || resource.starts_with("gpus/")) continue;
-    const double amount = whole_units * (resource == kCpu ? kMilli : 1);
+    const double amount = whole_units * (resource == kCpu ? double{kMilli} : 1.0);
     if (amount < 0 || amount > kLargestAmount) {
       return InField<void>("capacity." + Printable(resource),
                            Invalid("no node has {} of this", whole_units));
@@ -111,7 +111,7 @@ Result<Trace> ReadHistory(const TextFile& file, Mode mode) {
   std::vector<int> oldest_first;
   oldest_first.reserve(list.jobs_size());
   for (int i = 0; i < list.jobs_size(); ++i) oldest_first.push_back(i);
-  std::ranges::stable_sort(oldest_first, {}, [&](int i) { return list.jobs(i).id(); });
+  std::ranges::sort(oldest_first, {}, [&](int i) { return std::pair(list.jobs(i).id(), i); });
 
   Trace trace{.format = "berth", .takes_defaults = true};
   for (const int i : oldest_first) {

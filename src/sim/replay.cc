@@ -85,7 +85,9 @@ class Replayer final : public Work {
 
   void RunInTime() {
     for (Entry& entry : entries_) arrivals_.push_back(&entry);
-    std::ranges::stable_sort(arrivals_, {}, &Entry::submit);
+    // Those of one instant keep the trace's order.
+    std::ranges::sort(arrivals_, {},
+                      [](Entry* entry) { return std::pair(entry->submit(), entry); });
     AwaitArrivals();
     Time last_busy = loop_.Now();
     while (settled_ < entries_.size() && loop_.Now() - last_busy < kPatience) {
