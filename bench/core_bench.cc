@@ -78,8 +78,8 @@ class Scanning {
   bool scanning_ = false;
 };
 
-// A cluster whose GPUs stay half in use while pods come and go. It is filled to nine tenths first,
-// and pods end at random, so that the free room is scattered.
+// A cluster whose GPUs stay half in use while pods come and go. It is filled to three quarters
+// first, and pods end at random, so that the free room is scattered.
 template <typename Engine>
 class Churn {
  public:
@@ -89,7 +89,7 @@ class Churn {
       capacity_ += std::ssize(node.gpus) * 1000;
       engine_.Put(node);
     }
-    while (used_ < capacity_ / 10 * 9) Offer();
+    for (int pods = 0; pods < 8 * nodes && used_ < capacity_ / 4 * 3; ++pods) Offer();
     for (int step = 0; step < 100'000; ++step) Step();
     if constexpr (std::is_same_v<Engine, Scanning>) engine_.BeginScanning();
   }
@@ -97,10 +97,12 @@ class Churn {
   // One decision, and on average one completion. True if the pod started.
   bool Step() {
     while (used_ > capacity_ / 2) {
-      std::swap(running_[workload_.Below(running_.size())], running_.back());
-      engine_.Finish(running_.back().first, now_);
-      used_ -= running_.back().second;
+      const auto [job, gpu_milli] = std::exchange(running_[next_to_end_], running_.back());
       running_.pop_back();
+      next_to_end_ = workload_.Below(running_.size());
+      PrefetchAll(running_[next_to_end_]);
+      engine_.Finish(job, now_);
+      used_ -= gpu_milli;
     }
     return Offer();
   }
@@ -121,6 +123,7 @@ class Churn {
   Workload workload_;
   Engine engine_;
   std::vector<std::pair<JobId, int64_t>> running_;
+  size_t next_to_end_ = 0;
   int64_t capacity_ = 0;
   int64_t used_ = 0;
   Time now_;
@@ -311,7 +314,7 @@ void ExplainPage(benchmark::State& run) {
   }
 }
 
-BENCHMARK(SinglePods<Indexed>)->Name("SinglePods")->Arg(5000)->Arg(100'000);
+BENCHMARK(SinglePods<Indexed>)->Name("SinglePods")->Arg(500)->Arg(5000)->Arg(100'000);
 BENCHMARK(SinglePods<Scanning>)->Name("SinglePodsScan")->Arg(5000)->Arg(100'000);
 BENCHMARK(Gang<Indexed>)->Name("Gang")->Arg(20'000)->Unit(benchmark::kMillisecond);
 BENCHMARK(Gang<Scanning>)->Name("GangScan")->Arg(20'000)->Unit(benchmark::kMillisecond);

@@ -3,10 +3,12 @@
 // Seeded clusters and pods that are as varied as a production GPU cluster's: 15 kinds of node with
 // 7 products, and 450 shapes of pod, of which a few are common and most are rare.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/node.h"
@@ -22,13 +24,16 @@ class Workload {
     std::vector<double> weights;
     for (int rank = 0; rank < kShapes; ++rank) {
       // The first third accept any product, and the rest repeat them with a list of products.
-      Role role = rank < kShapes / 3 ? DrawRole() : roles_[Below(1 + Below(kShapes / 3))];
+      Role role = rank < kShapes / 3 ? DrawRole() : pods_[Below(1 + Below(kShapes / 3))].roles[0];
       if (rank >= kShapes / 3 && role.gpu_milli > 0) role.gpu_types = DrawTypes();
       role.gpu_types_ranked = false;
-      roles_.push_back(role);
-      weights.push_back(rank < kShapes / 3 ? 1.0 / (rank + 2) : 0.4 / (rank - (kShapes / 3) + 2));
+      pods_.push_back({.roles = {role}});
+      // People ask for a product about as often as there is some to be had.
+      weights.push_back(std::min(1.0, 2 * PartThatHolds(role)) /
+                        ((rank < kShapes / 3 ? rank : rank - (kShapes / 3)) + 2));
     }
-    shape_ = {weights.begin(), weights.end()};
+    std::discrete_distribution<uint16_t> shape(weights.begin(), weights.end());
+    for (uint16_t& drawn : arrivals_) drawn = shape(random_);
   }
 
   // Racks have 32 nodes, and blocks 32 racks.
@@ -45,10 +50,7 @@ class Workload {
 
   // One pod, from one of 64 users in 8 queues. The result is good until the next call.
   Request& DrawPod() {
-    if (pods_.empty()) {
-      for (const Role& role : roles_) pods_.push_back({.roles = {role}});
-    }
-    Request& pod = pods_[shape_(random_)];
+    Request& pod = pods_[arrivals_[last_id_ % arrivals_.size()]];
     const size_t user = Below(64);
     pod.id = ++last_id_;
     pod.queue = {'q', static_cast<char>('0' + (user % 8))};
@@ -103,6 +105,25 @@ class Workload {
             .gpu_milli = gpu_milli};
   }
 
+  // The part of all GPUs that are on nodes which could hold the replica.
+  double PartThatHolds(const Role& role) const {
+    double all = 0;
+    double holding = 0;
+    for (size_t i = 0; i < kKinds.size(); ++i) {
+      const Kind& kind = kKinds[i];
+      const double gpus = kind_.probabilities()[i] * static_cast<double>(kind.gpus);
+      all += gpus;
+      if (role.resources[0].value <= kind.cpus * 1000 &&
+          role.resources[1].value <= kind.gibibytes * kGibibyte &&
+          std::cmp_less_equal(role.gpu_milli, kind.gpus * 1000) &&
+          (role.gpu_types.empty() ||
+           std::ranges::count(role.gpu_types, kProducts[kind.product]) > 0)) {
+        holding += gpus;
+      }
+    }
+    return holding / all;
+  }
+
   std::vector<std::string> DrawTypes() {
     std::vector<std::string> types(1 + Below(1 + Below(4)));
     for (std::string& type : types) type = kProducts[kKinds[kind_(random_)].product];
@@ -111,8 +132,8 @@ class Workload {
 
   std::mt19937_64 random_{2023};  // NOLINT(bugprone-random-generator-seed): runs must repeat
   std::discrete_distribution<size_t> kind_{450, 320, 90, 32, 24, 18, 18, 16, 14, 8, 6, 3, 2, 2, 1};
-  std::discrete_distribution<size_t> shape_;
-  std::vector<Role> roles_;
+  // Drawn ahead, so that the drawing is not timed.
+  std::vector<uint16_t> arrivals_ = std::vector<uint16_t>(1 << 20);
   std::vector<Request> pods_;
   JobId last_id_ = 0;
 };

@@ -31,12 +31,14 @@ std::optional<Fit> FindFit(State& state, const Job& job, const Bans& bans, const
   return Fit{applicant, *std::move(slots)};
 }
 
-Backfiller::Backfiller(State& state) : state_(state) {
+Backfiller::Backfiller(State& state) : state_(state), version_(state.cluster.version()) {
+  std::vector<std::pair<double, double>> burdens;
+  burdens.reserve(state.backlog.accounts().size());
+  for (const Account* account : state.backlog.accounts()) burdens.push_back(BurdensOf(*account));
   for (Form* form : state.backlog.forms()) {
     if (!state.placer.MayFit(*form)) continue;
     reach_[form] = Reach(*form, kForever);
-    if (!state.placer.MayFit(*form)) continue;
-    for (const Line* line : form->lines) Enter(*line);
+    if (state.placer.MayFit(*form)) Enter(*form, burdens);
   }
 }
 
@@ -44,8 +46,13 @@ std::optional<std::pair<Job*, Fit>> Backfiller::Next() {
   if (resumed_ != nullptr) Enter(*std::exchange(resumed_, nullptr));
   while (!heap_.empty()) {
     std::pop_heap(heap_.begin(), heap_.end());
-    Job& job = *heap_.back().job;
+    const Entrant entrant = heap_.back();
     heap_.pop_back();
+    if (entrant.form != nullptr) {
+      Open(*entrant.form);
+      continue;
+    }
+    Job& job = *entrant.job;
     if (!state_.placer.MayFit(*job.form)) continue;
     Duration& reach = reach_[job.form.get()];
     if (job.preemptible || job.limit <= reach) {
@@ -80,24 +87,47 @@ Duration Backfiller::Below(Duration limit) const {
   return below;
 }
 
+std::pair<double, double> Backfiller::BurdensOf(const Account& account) const {
+  if (state_.policy.order == Order::kEasy) return {};
+  return {state_.queues.Burden(account.queue->Top()), state_.queues.Burden(account)};
+}
+
+void Backfiller::Enter(Form& form, std::span<const std::pair<double, double>> burdens) {
+  const Duration reach = reach_[&form];
+  const bool by_age = state_.policy.order == Order::kEasy;
+  std::optional<Rank> best;
+  for (const Line* line : form.lines) {
+    const auto& [account, own_form, priority, preemptible, aged] = line->kind;
+    if (!preemptible && line->least_limit > reach) continue;
+    const Rank rank{!account->queue->guaranteed,
+                    -int64_t{priority},
+                    by_age ? Duration() : line->least_predicted,
+                    burdens[account->position],
+                    line->oldest,
+                    0};
+    if (!best || rank < *best) best = rank;
+  }
+  if (!best) return;
+  heap_.push_back({.order = *best, .form = &form});
+  std::push_heap(heap_.begin(), heap_.end());
+}
+
+void Backfiller::Open(Form& form) {
+  if (state_.cluster.version() != version_) reach_[&form] = Reach(form, reach_[&form]);
+  if (!state_.placer.MayFit(form)) return;
+  for (const Line* line : form.lines) Enter(*line);
+}
+
 void Backfiller::Enter(const Line& line) {
   const auto& [account, form, priority, preemptible, aged] = line.kind;
   const Duration reach = preemptible ? kForever : reach_[form];
-  if (reach == kNoReach) return;
-  const Order order = state_.policy.order;
-  Job* job = order == Order::kEasy ? line.by_age.First(reach) : line.by_length.First(reach);
-  if (job == nullptr) return;
-  Entrant entrant{{true, -int64_t{priority}, 0, 0, 0, job->submitted, job->id}, job};
-  auto& [borrows, negated, length, queue_burden, user_burden, submitted, id] = entrant.order;
-  borrows = state_.quotas.Entitle(*job).queue == nullptr;
-  if (order != Order::kEasy) {
-    length = ToSeconds(job->predicted) * (order == Order::kShortest ? form->size : 1);
-    const QueueState* top = account->queue;
-    while (top->depth > 1) top = top->parent;
-    queue_burden = state_.queues.Burden(*top);
-    user_burden = state_.queues.Burden(*account);
-  }
-  heap_.push_back(entrant);
+  if (line.least_limit > reach) return;
+  const bool by_age = state_.policy.order == Order::kEasy;
+  Job* job = by_age ? line.by_age.First(reach) : line.by_length.First(reach);
+  heap_.push_back(
+      {{state_.quotas.Entitle(*job).queue == nullptr, -int64_t{priority},
+        by_age ? Duration() : job->predicted, BurdensOf(*account), job->submitted, job->id},
+       job});
   std::push_heap(heap_.begin(), heap_.end());
 }
 

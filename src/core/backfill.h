@@ -28,9 +28,14 @@ class Backfiller {
   std::optional<std::pair<Job*, Fit>> Next();
 
  private:
+  // Beyond its guarantee, negated priority, length, the queue's use, the user's, and age.
+  using Rank = std::tuple<bool, int64_t, Duration, std::pair<double, double>, Time, JobId>;
+
+  // A job, or a form whose lines have not been looked into: none of its jobs ranks before it.
   struct Entrant {
-    std::tuple<bool, int64_t, double, double, double, Time, JobId> order;
+    Rank order;
     Job* job = nullptr;
+    Form* form = nullptr;
 
     bool operator<(const Entrant& other) const { return other.order < order; }
   };
@@ -39,11 +44,15 @@ class Backfiller {
   Duration Reach(Form& form, Duration at_most);
   // The longest limit that ends by a horizon which `limit` does not.
   Duration Below(Duration limit) const;
+  void Enter(Form& form, std::span<const std::pair<double, double>> burdens);
   void Enter(const Line& line);
+  void Open(Form& form);
+  std::pair<double, double> BurdensOf(const Account& account) const;
 
   State& state_;
   std::vector<Entrant> heap_;
   HashMap<const Form*, Duration> reach_;
+  uint64_t version_;  // the cluster's, at the beginning
   const Line* resumed_ = nullptr;
 };
 

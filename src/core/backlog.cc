@@ -22,6 +22,9 @@ void Backlog::Add(Job& job) {
   line->by_age.Insert(job);
   line->by_length.Insert(job);
   job.line = line.get();
+  line->least_limit = std::min(line->least_limit, job.limit);
+  line->least_predicted = std::min(line->least_predicted, job.predicted);
+  line->oldest = std::min(line->oldest, job.submitted);
   if (line->shortest_first) {
     account.next_ageing = std::min(account.next_ageing, job.submitted + policy_.ageing);
   }
@@ -41,6 +44,9 @@ void Backlog::Remove(Job& job) {
   line.by_age.Erase(job);
   line.by_length.Erase(job);
   if (!line.by_age.empty()) {
+    line.least_limit = line.by_age.least_limit();
+    line.least_predicted = line.by_length.First()->predicted;
+    line.oldest = line.by_age.First()->submitted;
     if (line.first == &job) Restand(line);
     return;
   }
@@ -53,6 +59,13 @@ void Backlog::Remove(Job& job) {
     account.next_ageing = kNever;
   }
   lines_.erase(Line::Kind(line.kind));
+}
+
+const Line* Backlog::LineLike(const Job& job) const {
+  if (job.account->lines.empty()) return nullptr;
+  const auto found =
+      lines_.find({job.account, job.form.get(), job.priority, job.preemptible, false});
+  return found == lines_.end() ? nullptr : found->second.get();
 }
 
 void Backlog::Advance(Time now) {

@@ -28,6 +28,10 @@ struct Line {
   // Whether `by_length` is the order in which its jobs take their turn.
   bool shortest_first = false;
   Job* first = nullptr;
+  // The least of these among its jobs, kept here to spare backfill a look at them.
+  Duration least_limit = kForever;
+  Duration least_predicted = kForever;
+  Time oldest = kNever;
   std::map<Standing, Line*>::iterator standing;  // that of `first`
   uint32_t position = 0;                         // among its form's lines
 
@@ -60,6 +64,9 @@ class Backlog {
   // While a job is here, nothing that decides its line or its order may change.
   void Add(Job& job);
   void Remove(Job& job);
+
+  // The line of the jobs like this one that have not aged, or null.
+  const Line* LineLike(const Job& job) const;
 
   // Sets the time by which jobs are aged.
   void Advance(Time now);

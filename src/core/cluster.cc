@@ -134,24 +134,27 @@ void Cluster::Take(Job& job, Slot& slot) {
 
 void Cluster::Give(const Job& job, Slot& slot) {
   State& state = states_[slot.node];
-  if (slot.position + 1 < state.tenants.size()) {
+  const auto leave = [&] {
     state.tenants[slot.position] = state.tenants.back();
     state.tenants[slot.position].slot->position = slot.position;
-  }
-  state.tenants.pop_back();
+    state.tenants.pop_back();
+  };
   slot.ended = true;
   if (!present_[slot.node]) {
+    leave();
     Touch(slot.node);
     ForgetIfUnused(slot.node);
     return;
   }
+  __builtin_prefetch(&state.tenants.back());
+  state.room.Give(*slot.needs, slot.devices);
+  Publish(slot.node);
+  leave();
   if (state.overbooked) {
     Recount(slot.node);
-  } else {
-    state.room.Give(*slot.needs, slot.devices);
+    Publish(slot.node);
   }
   if (job.endless) RecountEmpty(slot.node);
-  Publish(slot.node);
   freed_.Add(slot.node);
 }
 

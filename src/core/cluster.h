@@ -2,7 +2,6 @@
 
 // The nodes, who is on them, and what is left.
 
-#include <boost/dynamic_bitset.hpp>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -16,8 +15,6 @@
 #include "core/room.h"
 
 namespace berth::core {
-
-using NodeSet = boost::dynamic_bitset<uint64_t>;
 
 template <typename Visit>
 void ForEachNode(const NodeSet& nodes, Visit visit) {
@@ -96,6 +93,11 @@ class Cluster {
   void Take(Job& job, Slot& slot);
   void Give(const Job& job, Slot& slot);
 
+  void Prefetch(NodeId node) const {
+    PrefetchAll(states_[node]);
+    index_.Prefetch(node);
+  }
+
   size_t size() const { return states_.size(); }
   const Node& spec(NodeId node) const { return records_[node].spec; }
   const std::string& name(NodeId node) const { return states_[node].name; }
@@ -108,16 +110,20 @@ class Cluster {
   // Of all present nodes.
   const Usage& capacity() const { return capacity_; }
   Index& index() { return index_; }
+  const Index& index() const { return index_; }
 
   // Nodes that came, went, or changed in their spec or their empty room.
   const NodeLog& changes() const { return changes_; }
-  // Nodes where something may fit that did not before.
+  // Nodes where something may fit, now or later, that did not before.
   const NodeLog& freed() const { return freed_; }
   // These grow with every change: to anything, and to one node.
   uint64_t version() const { return version_; }
   uint64_t version(NodeId node) const { return states_[node].version; }
   // Records a change to what a node's future holds.
-  void Touch(NodeId node) { states_[node].version = ++version_; }
+  void Reconsider(NodeId node) {
+    Touch(node);
+    freed_.Add(node);
+  }
 
   // For a change to what the nodes' labels mean.
   void ForgetHistory() {
@@ -163,6 +169,7 @@ class Cluster {
     Room empty;
   };
 
+  void Touch(NodeId node) { states_[node].version = ++version_; }
   void CountCapacity(NodeId node, int sign);
   void Recount(NodeId node);
   void RecountEmpty(NodeId node);

@@ -128,11 +128,11 @@ void Evictor::Survey() {
     }
   };
   std::vector<std::pair<Value, Job*>> order;
-  for (Job* job : state_.running.jobs()) {
-    if (!job->preemptible || job->phase != Phase::kRunning) continue;
-    order.emplace_back(ValueOf(*job, state_.now), job);
-    if (job->account->queue->guaranteed) count(*job, UsageOf(job->slots), -1);
-  }
+  state_.running.ForEach([&](Job& job) {
+    if (!job.preemptible || job.phase != Phase::kRunning) return;
+    order.emplace_back(ValueOf(job, state_.now), &job);
+    if (job.account->queue->guaranteed) count(job, UsageOf(job.slots), -1);
+  });
   std::ranges::sort(order);
   candidates_.emplace(order.size());
   for (size_t i = order.size(); i-- > 0;) {

@@ -197,9 +197,9 @@ Remedies Explainer::FindRemedies(const Job& job, const Obstacle& obstacle) {
   }
   other.limit = job.limit;
 
-  for (const Job* each : state_.running.jobs()) {
-    if (each->preemptible) priorities.insert(int64_t{each->priority} + 1);
-  }
+  state_.running.ForEach([&](const Job& each) {
+    if (each.preemptible) priorities.insert(int64_t{each.priority} + 1);
+  });
   priorities.erase(priorities.begin(), priorities.upper_bound(job.priority));
   priorities.erase(int64_t{std::numeric_limits<int32_t>::max()} + 1);
   size_t tried = 0;

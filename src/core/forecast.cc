@@ -24,12 +24,12 @@ using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
 // A job that holds room goes first. Fair share counts as it stands, though it shifts as jobs run.
 Forecast::Rank Forecast::RankOf(const Job& job) {
   const Reservation* reservation = state_.holds.ReservationOf(job);
-  const QueueState* top = job.account->queue;
-  while (top->depth > 1) top = top->parent;
+
   const bool by_share = state_.policy.order == Order::kFair && !state_.backlog.Aged(job);
   const Standing standing = state_.backlog.StandingOf(job, state_.queues.Burden(*job.account));
   return {job.phase != Phase::kClaiming && (reservation == nullptr || reservation->slots.empty()),
-          standing.negated_priority, by_share, by_share ? state_.queues.Burden(*top) : 0, standing};
+          standing.negated_priority, by_share,
+          by_share ? state_.queues.Burden(job.account->queue->Top()) : 0, standing};
 }
 
 int64_t Forecast::PlaceOf(const Job& job) {
@@ -56,7 +56,14 @@ int64_t Forecast::PlaceOf(const Job& job) {
   for (const Account* account : state_.backlog.accounts()) {
     if (account->queue != queue) continue;
     for (const auto& [first, line] : account->lines) {
-      if (!ahead(*line->first)) break;
+      Standing last = standing(*line->first);
+      if (last >= own) break;
+      // Unless its first job has aged, the rest of a line by age differ only in being younger.
+      last.submitted = kNever;
+      if (last < own && !line->shortest_first && !state_.backlog.Aged(*line->first)) {
+        place += line->by_age.size();
+        continue;
+      }
       place +=
           line->shortest_first ? line->by_length.CountWhile(ahead) : line->by_age.CountWhile(ahead);
     }
@@ -73,7 +80,7 @@ std::optional<Time> Forecast::StartOf(const Job& job, const std::optional<Breach
   return start == kNever ? std::nullopt : std::optional(start);
 }
 
-const std::vector<const Job*>& Forecast::Front() {
+const std::vector<Forecast::Waiter>& Forecast::Front() {
   if (front_) return *front_;
   std::vector<std::pair<Rank, const Job*>> ranked;
   for (const Claim& claim : state_.holds.claims())
@@ -97,30 +104,34 @@ const std::vector<const Job*>& Forecast::Front() {
   }
   std::ranges::sort(ranked);
   front_.emplace(ranked.size());
-  std::ranges::transform(ranked, front_->begin(), [](const auto& each) { return each.second; });
+  std::ranges::transform(ranked, front_->begin(), [&](const auto& each) {
+    return Waiter{each.first, each.second, state_.predictor.Predict(*each.second)};
+  });
   return *front_;
 }
 
 Forecast::Flow Forecast::Simulate(const Pool& pool) {
   MinHeap<std::pair<Time, int64_t>> ends;
   int64_t free = pool.capacity;
-  for (const Job* job : state_.running.jobs()) {
-    if (const int64_t held = pool.held_by(*job); held > 0) {
-      free -= held;
-      ends.emplace(KnownEnd(*job, state_.now), held);
+  int64_t capacity = free;
+  state_.running.ForEach([&](const Job& job) {
+    if (const int64_t held = pool.held_by(job); held > 0) {
+      pool.beside_running ? capacity += held : free -= held;
+      ends.emplace(KnownEnd(job, state_.now), held);
     }
-  }
+  });
   Flow flow;
   Time time = state_.now;
-  for (const Job* job : Front()) {
+  for (const auto& [rank, job, prediction] : Front()) {
     const int64_t needed = pool.needed_by(*job);
-    if (needed > 0 && needed <= pool.capacity && time != kNever) {
+    if (needed > 0 && needed <= capacity && time != kNever) {
       for (; free < needed; ends.pop()) {
         time = std::max(time, ends.top().first);
         free += ends.top().second;
       }
       free -= needed;
-      ends.emplace(job->guessed || time == kNever ? kNever : time + job->predicted, needed);
+      ends.emplace(prediction.guessed || time == kNever ? kNever : time + prediction.length,
+                   needed);
     }
     flow.starts.push_back(time);
   }
@@ -151,12 +162,12 @@ const Forecast::Flow& Forecast::FlowOf(const Form& form) {
     };
     return std::ranges::any_of(job.form->parts, shares) ? job.form->demand.resources[resource] : 0;
   };
-  Pool pool{0, held_by, needed_by};
+  Pool pool{0, true, held_by, needed_by};
   ForEachNode(nodes, [&](NodeId node) {
     const Room& room = cluster.room(node);
     pool.capacity += resource == kGpuId ? room.FreeGpuMilli() : room.free[kCpuId];
   });
-  for (const Job* job : state_.running.jobs()) pool.capacity += held_by(*job);
+
   return entry->second = Simulate(pool);
 }
 
@@ -176,17 +187,13 @@ const Forecast::Flow& Forecast::FlowOf(const Job& job, const Breach& breach) {
   const auto needed_by = [&](const Job& each) {
     return counts(each) ? each.form->demand.resources[resource] : 0;
   };
-  Pool pool{breach.allowed, held_by, needed_by};
-  if (breach.cause == Cause::kGuaranteed) {
-    for (const Job* each : state_.running.jobs()) pool.capacity += held_by(*each);
-  }
-  return entry->second = Simulate(pool);
+  return entry->second =
+             Simulate({breach.allowed, breach.cause == Cause::kGuaranteed, held_by, needed_by});
 }
 
 Time Forecast::TurnIn(const Flow& flow, const Job& job) {
-  const std::vector<const Job*>& front = Front();
-  const auto next = std::ranges::lower_bound(front, RankOf(job), {},
-                                             [&](const Job* each) { return RankOf(*each); });
+  const std::vector<Waiter>& front = Front();
+  const auto next = std::ranges::lower_bound(front, RankOf(job), {}, &Waiter::rank);
   const Time turn = flow.starts[next - front.begin()];
   if (next != front.end() || front.size() < kFrontLength || turn == kNever) return turn;
   // Other queues' jobs go by at the same time, in proportion to their number.
@@ -194,7 +201,7 @@ Time Forecast::TurnIn(const Flow& flow, const Job& job) {
   for (const Account* account : state_.backlog.accounts()) {
     if (account->queue == job.account->queue) in_queue += account->waiting;
   }
-  const auto waiting = static_cast<double>(state_.jobs.size() - state_.running.jobs().size());
+  const auto waiting = static_cast<double>(state_.jobs.size() - state_.running.size());
   const double ahead = waiting * static_cast<double>(PlaceOf(job)) / static_cast<double>(in_queue);
   constexpr double kCentury = 3.2e9;
   const double seconds = std::max(ahead - kFrontLength, 0.0) * flow.seconds_per_job;
@@ -214,16 +221,16 @@ Time Forecast::RoomFor(const Job& job) {
   if (fitter.Place()) return entry->second = state_.now;
   if (!ends_) {
     ends_.emplace();
-    for (const Job* each : state_.running.jobs()) {
-      const Time end = KnownEnd(*each, state_.now);
-      if (end != kNever && each->phase == Phase::kRunning) ends_->emplace_back(end, each->id);
-    }
+    state_.running.ForEach([&](const Job& each) {
+      const Time end = KnownEnd(each, state_.now);
+      if (end != kNever && each.phase == Phase::kRunning) ends_->emplace_back(end, each.id, &each);
+    });
     std::ranges::sort(*ends_);
   }
-  for (const auto& [end, id] : *ends_) {
-    if (fitter.Vacate(*state_.Find(id)) && fitter.Place()) return entry->second = end;
+  for (const auto& [end, id, each] : *ends_) {
+    if (fitter.Vacate(*each) && fitter.Place()) return entry->second = end;
   }
-  if (!ends_->empty() && fitter.Place(true)) entry->second = ends_->back().first;
+  if (!ends_->empty() && fitter.Place(true)) entry->second = std::get<Time>(ends_->back());
   return entry->second;
 }
 

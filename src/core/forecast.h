@@ -25,9 +25,15 @@ class Forecast {
  private:
   // Holds no room, negated priority, not aged, the top queue's use, and the standing there.
   using Rank = std::tuple<bool, int64_t, bool, double, Standing>;
+  struct Waiter {
+    Rank rank;
+    const Job* job = nullptr;
+    Predictor::Prediction prediction;
+  };
   // One amount that jobs take turns at: the GPUs or the CPU of some nodes, or a quota.
   struct Pool {
     int64_t capacity = 0;
+    bool beside_running = false;  // `capacity` leaves out what running jobs hold
     std::function<int64_t(const Job&)> held_by;
     std::function<int64_t(const Job&)> needed_by;
   };
@@ -38,7 +44,7 @@ class Forecast {
   };
 
   Rank RankOf(const Job& job);
-  const std::vector<const Job*>& Front();
+  const std::vector<Waiter>& Front();
   Flow Simulate(const Pool& pool);
   const Flow& FlowOf(const Form& form);
   const Flow& FlowOf(const Job& job, const Breach& breach);
@@ -46,10 +52,10 @@ class Forecast {
   Time RoomFor(const Job& job);
 
   State& state_;
-  std::optional<std::vector<const Job*>> front_;
+  std::optional<std::vector<Waiter>> front_;
   std::map<std::pair<ResourceId, NodeSet>, Flow> node_flows_;
   std::map<std::tuple<const QueueState*, size_t, std::string>, Flow> quota_flows_;
-  std::optional<std::vector<std::pair<Time, JobId>>> ends_;
+  std::optional<std::vector<std::tuple<Time, JobId, const Job*>>> ends_;
   HashMap<const Form*, Time> room_;
   std::vector<std::shared_ptr<Form>> forms_;  // keeps the keys of `room_` alive
 };

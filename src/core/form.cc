@@ -162,6 +162,18 @@ NodeSet Form::Nodes(const Cluster& cluster) const {
   return nodes &= cluster.schedulable();
 }
 
+NodeSet Form::NodesWithRoom(const Cluster& cluster) const {
+  NodeSet nodes(cluster.size());
+  for (const Part& part : parts) {
+    if (!Index::Knows(part.shape->needs)) return cluster.schedulable();
+    const auto accepts = [&](ProductId product) {
+      return part.shape->Preference(cluster, product) != Shape::kUnwanted;
+    };
+    cluster.index().Collect(part.shape->needs, accepts, nodes);
+  }
+  return nodes;
+}
+
 const Setting* Forms::Intern(const Setting& setting) { return &*settings_.insert(setting).first; }
 
 std::shared_ptr<Form> Forms::Intern(const std::vector<Role>& roles, const TopologyWish& topology,

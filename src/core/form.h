@@ -102,6 +102,8 @@ struct Form {
 
   // The schedulable nodes that could hold one of its replicas if they were empty.
   NodeSet Nodes(const Cluster& cluster) const;
+  // At least the schedulable nodes where one of its replicas fits now.
+  NodeSet NodesWithRoom(const Cluster& cluster) const;
 };
 
 // Hands out shared forms, and forgets those that nobody holds.

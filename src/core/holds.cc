@@ -79,11 +79,7 @@ const Reservation* Holds::ReservationOf(const Job& job) const {
 void Holds::Deduct(const Applicant& applicant, const Slots& slots, uint64_t version) {
   for (Reservation& reservation : reservations_) {
     if (reservation.version == version) reservation.version = cluster_.version();
-    if (applicant.end <= reservation.horizon) {
-      // Behind work with no limit, the spare room counts on no other job's end.
-      if (reservation.start == kNever) reservation.version = 0;
-      continue;
-    }
+    if (applicant.end <= reservation.horizon) continue;
     for (const Slot& slot : slots) {
       const auto spare = reservation.spare.find(slot.node);
       if (spare == reservation.spare.end()) continue;
@@ -136,7 +132,7 @@ const Room& Holds::Available(NodeId node, const Applicant& applicant, Room& scra
 }
 
 Holds::Pending& Holds::Unsettle(NodeId node) {
-  cluster_.Touch(node);
+  cluster_.Reconsider(node);
   if (node >= pending_.size()) pending_.resize(node + 1);
   if (!pending_[node]) {
     pending_[node] = std::make_unique<Pending>();

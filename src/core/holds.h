@@ -53,6 +53,8 @@ struct Reservation {
   bool lapsed = false;
   // The cluster's version for which `slots`, `start` and `spare` are right.
   uint64_t version = 0;
+  // The position in Cluster::freed at which no place on `nodes` was free sooner; 0 if unknown.
+  uint64_t searched = 0;
   Usage promised;
 
   bool HasGuest(JobId id) const { return std::ranges::binary_search(guests, id); }

@@ -14,10 +14,17 @@ const std::array<CellSet, kCells> kCellsFrom = [] {
 
 void Index::Update(NodeId node, const Room* room) {
   if (node >= listings_.size()) listings_.resize(node + 1);
-  Listings stale = std::move(listings_[node]);
   Listings& listings = listings_[node];
-  listings.clear();
-  const Spots spots = room != nullptr && room->free[kPodsId] > 0 ? SpotsOf(*room) : Spots();
+  for (const Listing& listing : listings) PrefetchAll(CellAt(listing.cell));
+  const Spots spots =
+      room != nullptr && room->free[kPodsId] > 0 ? SpotsOf(*room, kLeastIndexed) : Spots();
+  for (const Listing& listing : listings) {
+    const std::vector<Entry>& entries = CellAt(listing.cell).entries;
+    __builtin_prefetch(&entries[listing.position]);
+    __builtin_prefetch(&entries.back());
+  }
+  // The listings before this one are current, and the rest are stale.
+  size_t current = 0;
   for (const Spot& spot : spots) {
     const uint32_t shelf = NumberOf(spot.shelf);
     const uint32_t number = (shelf * kCells) + spot.cell;
@@ -26,18 +33,35 @@ void Index::Update(NodeId node, const Room* room) {
                       node};
     Cell& cell = CellAt(number);
     cell.most.RaiseTo(entry.free);
-    if (const auto kept = std::ranges::find(stale, number, &Listing::cell); kept != stale.end()) {
-      cell.entries[kept->position] = entry;
-      listings.push_back(*kept);
-      *kept = stale.back();
-      stale.pop_back();
+    auto listing = std::ranges::find(listings, number, &Listing::cell);
+    if (listing != listings.end()) {
+      cell.entries[listing->position] = entry;
     } else {
-      listings.push_back({number, static_cast<uint32_t>(cell.entries.size())});
+      listing = listings.insert(listing, {number, static_cast<uint32_t>(cell.entries.size())});
       cell.entries.push_back(entry);
       occupied_[shelf].Add(spot.cell);
     }
+    std::swap(*listing, listings[current++]);
   }
-  for (const Listing& listing : stale) Unlist(listing);
+  for (; listings.size() > current; listings.pop_back()) Unlist(listings.back());
+}
+
+void Index::Collect(const Needs& needs, const std::function<bool(ProductId)>& accepts,
+                    NodeSet& nodes) const {
+  for (size_t number = 0; number < shelves_.size(); ++number) {
+    const Shelf& shelf = shelves_[number];
+    if (!Serves(shelf, needs) || !occupied_[number].Meets(kCellsFrom[0]) || !accepts(shelf.product))
+      continue;
+    for (size_t word = 0; word < kCells / 64; ++word) {
+      for (uint64_t bits = occupied_[number].words[word]; bits != 0; bits &= bits - 1) {
+        const Cell& cell = (*cells_[number])[(word * 64) + std::countr_zero(bits)];
+        if (!cell.most.Covers(needs)) continue;
+        for (const Entry& entry : cell.entries) {
+          if (entry.free.Covers(needs)) nodes.set(entry.node);
+        }
+      }
+    }
+  }
 }
 
 uint32_t Index::NumberOf(const Shelf& shelf) {

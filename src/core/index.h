@@ -6,16 +6,21 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <boost/dynamic_bitset.hpp>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/room.h"
 #include "core/spot.h"
 
 namespace berth::core {
+
+using NodeSet = boost::dynamic_bitset<uint64_t>;
 
 // Lower is better.
 using Score = int64_t;
@@ -45,10 +50,10 @@ struct Ranking {
   };
   struct Row {
     Score best = 0;
-    uint32_t shelf = 0;
-    uint32_t first_grade = 0;
-    uint16_t grades = 0;  // best first; none if all cells score alike
-    uint16_t least_cell = 0;
+    uint64_t shelf : 22 = 0;
+    uint64_t first_grade : 25 = 0;
+    uint64_t grades : 9 = 0;  // best first; none if all cells score alike
+    uint64_t least_cell : 8 = 0;
   };
 
   std::vector<Row> rows;  // best first
@@ -68,6 +73,14 @@ class Index {
   // Files the node under the spots of `room`, or under none if that is null.
   void Update(NodeId node, const Room* room);
 
+  // Whether it knows every spot that could hold such a replica.
+  static bool Knows(const Needs& needs) {
+    return needs.devices == 0 || needs.per_device >= kLeastIndexed;
+  }
+  void Prefetch(NodeId node) const {
+    if (node < listings_.size()) PrefetchAll(listings_[node]);
+  }
+
   // Shelves are numbered as they come into use, and never leave.
   const std::vector<Shelf>& shelves() const { return shelves_; }
 
@@ -80,14 +93,19 @@ class Index {
       const CellSet& fitting = kCellsFrom[row.least_cell];
       if (!occupied_[row.shelf].Meets(fitting)) continue;
       if (row.grades == 0) SearchCells(row.shelf, fitting, row.best, needs, accept, best);
-      for (uint32_t i = row.first_grade; i < row.first_grade + row.grades; ++i) {
-        const Ranking::Grade& grade = ranking.grades[i];
+      for (const Ranking::Grade& grade :
+           std::span(ranking.grades).subspan(row.first_grade, row.grades)) {
         if (grade.score >= best.score) break;
         SearchCells(row.shelf, grade.cells, grade.score, needs, accept, best);
       }
     }
     return best.score == kWorstScore ? std::nullopt : std::optional(best);
   }
+
+  // Adds the nodes of all spots that have a product which it `accepts`, and enough CPU, memory and
+  // GPU.
+  void Collect(const Needs& needs, const std::function<bool(ProductId)>& accepts,
+               NodeSet& nodes) const;
 
  private:
   struct Free {

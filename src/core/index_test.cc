@@ -28,6 +28,8 @@ class Comparison {
     Request request{
         .id = id, .queue = dice_.Among({"pack", "pack", "spread"}), .roles = {dice_.DrawRole()}};
     request.roles[0].count = 1;
+    if (request.roles[0].gpu_milli > 0)
+      request.roles[0].gpu_milli = std::max<int64_t>(request.roles[0].gpu_milli, kLeastIndexed);
     request.roles[0].topology = {};
     Job& job = *state_.jobs.emplace(id, state_.Describe(request)).first->second;
     state_.scorer.Observe(*job.form);

@@ -19,6 +19,8 @@ class JobTree {
   bool empty() const { return root_ == nullptr; }
   int64_t size() const { return Size(root_); }
 
+  Duration least_limit() const { return Links(root_).least_limit; }
+
   void Insert(Job& job) { root_ = Insert(root_, job); }
   void Erase(Job& job) { root_ = Erase(root_, job); }
 

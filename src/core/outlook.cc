@@ -43,8 +43,7 @@ Fitter::Fitter(State& state, const Form& form, Outlook& outlook, const NodeSet& 
 
 void Fitter::Survey(bool may_fit_now) {
   if (may_fit_now || !form_.lone) {
-    ForEachNode(nodes_, [&](NodeId node) { Count(node); });
-    return;
+    ForEachNode(form_.NodesWithRoom(state_.cluster) & nodes_, [&](NodeId node) { Count(node); });
   }
   for (const NodeId node : state_.holds.unsettled()) {
     if (nodes_[node]) Count(node);

@@ -21,7 +21,10 @@ Plan Pass::Run() {
     (reservation.kept ? kept_ : movable_).push_back(std::move(reservation));
   }
   if (!kept_.empty()) {
-    std::ranges::stable_sort(kept_, std::greater(), &Reservation::tier);
+    // One that has lapsed must not take the nodes of one that was made meanwhile.
+    std::ranges::stable_sort(kept_, std::greater(), [](const Reservation& reservation) {
+      return std::pair(reservation.tier, !reservation.lapsed);
+    });
     std::ranges::reverse(kept_);
   }
   SettleClaims();
@@ -194,7 +197,10 @@ void Pass::Block(Reservation reservation, const Bans& bans) {
   Job& job = *reservation.job;
   covered_.resize(state_.cluster.size());
   resting_.resize(state_.cluster.size());
-  reservation.nodes = job.form->Nodes(state_.cluster) - covered_;
+  if (NodeSet open = job.form->Nodes(state_.cluster) - covered_; open != reservation.nodes) {
+    reservation.nodes = std::move(open);
+    reservation.version = reservation.searched = 0;
+  }
   if (reservation.nodes.none()) return;
   if (!bans.empty() && !state_.placer.FitsEmpty(*job.form, state_.cluster.schedulable(), bans)) {
     return;
@@ -268,6 +274,7 @@ void Pass::Start(Job& job, const Applicant& applicant, Slots slots) {
   state_.LeaveLine(job);
   closed_forms_ = 0;
   job.start_pass = state_.passes;
+  if (blocked_ || job.guessed) state_.Predict(job);
   state_.Run(job, std::move(slots), state_.now);
   state_.holds.Deduct(applicant, job.slots, version);
   plan_.starts.push_back({job.id, PlacementsOf(state_.cluster, job.slots)});

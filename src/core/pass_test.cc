@@ -112,7 +112,7 @@ TEST_F(Reserving, OnlyWorkThatEndsInTimeBackfillsShortestFirst) {
   const JobId shortest = Submit(Gpus(4), {.limit = minutes(10)});
   EXPECT_THAT(Pass(), ElementsAre(shortest));
   EXPECT_EQ(Why(big).starts_by, now + hours(1));
-  EXPECT_THAT(Why(big).waits_for, ElementsAre(first, shortest));
+  EXPECT_THAT(Why(big).waits_for, ElementsAre(first));
   now += minutes(10);
   EXPECT_THAT(Finish(shortest), IsEmpty());
   const Explanation why = Why(too_long);

@@ -54,12 +54,14 @@ std::optional<Slots> Placer::Place(const Form& form, Rooms& rooms, const Bans& b
       const auto same = [&](ProductId other) { return product == kNoProduct || other == product; };
       return scorer_.Rate(shape, node, cluster_.room(node), same).score;
     };
-    return PlaceGang(cluster_, topology_, {form, rooms, ListOf(form.Nodes(cluster_)), bans, taste});
+    return PlaceGang(cluster_, topology_,
+                     {form, rooms, ListOf(form.NodesWithRoom(cluster_)), bans, taste});
   }
   Shape& shape = *form.parts[0].shape;
   shape.filter->Nodes(cluster_);
-  const auto choice = shape.filter->cache.count <= kMostNodesScanned ? Scan(shape, rooms, bans)
-                                                                     : Look(shape, rooms, bans);
+  const auto choice = shape.filter->cache.count <= kMostNodesScanned || !Index::Knows(shape.needs)
+                          ? Scan(shape, rooms, bans)
+                          : Look(shape, rooms, bans);
   if (!choice) return std::nullopt;
   std::optional<Slots> slots(std::in_place);
   slots->push_back(SlotFor(shape.needs, *choice, rooms));
@@ -87,10 +89,12 @@ std::optional<Choice> Placer::Scan(Shape& shape, Rooms& rooms, const Bans& bans)
 
 std::optional<Choice> Placer::Look(Shape& shape, Rooms& rooms, const Bans& bans) {
   const NodeSet& allowed = shape.filter->Nodes(cluster_);
-  return cluster_.index().Best(
-      scorer_.Rank(shape), shape.needs, [&](NodeId node, ProductId product) {
-        return allowed[node] && !bans.Has(0, product) && rooms.At(node).Fits(shape.needs, product);
-      });
+  return cluster_.index().Best(scorer_.Rank(shape), shape.needs,
+                               [&](NodeId node, ProductId product) {
+                                 if (!allowed[node] || bans.Has(0, product)) return false;
+                                 cluster_.Prefetch(node);
+                                 return rooms.At(node).Fits(shape.needs, product);
+                               });
 }
 
 bool Placer::MayFit(Form& form) const {

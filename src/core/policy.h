@@ -65,7 +65,7 @@ struct TopologyLevel {
 struct Policy {
   Order order = Order::kFair;
   // A job that has waited this long goes before all younger ones of its priority.
-  Duration ageing = std::chrono::hours(24);
+  Duration ageing = std::chrono::hours(36);
   // Past use counts half after this long.
   Duration half_life = std::chrono::hours(24 * 7);
   // A reservation behind work with no limit holds its room this long, then lapses for a while.

@@ -1,6 +1,7 @@
 #include "core/predictor.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/form.h"
@@ -24,7 +25,7 @@ SmallVector<uint64_t, 4> KeysOf(const Job& job) {
     keys.push_back(detailed);
   };
   if (job.name_hash != 0) add(job.name_hash);
-  add(job.form->size);
+  add(std::bit_cast<uint64_t>(job.form->size));
   keys.push_back(key);
   return keys;
 }

@@ -169,15 +169,24 @@ int64_t Queues::CommitmentFor(const QueueState& queue, size_t dimension, int64_t
   return amount;
 }
 
-void Queues::Charge(const Job& job, const Usage& usage, int sign) {
+void Queues::Charge(const Job& job, int sign) {
+  for (const Slot& slot : job.slots) Charge(job, slot, sign);
+}
+
+void Queues::Charge(const Job& job, const Slot& slot, int sign) {
+  if (job.foreign() || slot.ended) return;
+  const Needs& needs = *slot.needs;
   for (Account* account = job.account; account != nullptr; account = account->parent) {
-    if (!account->queue->user_limit.empty()) account->tally.used.Add(usage, sign);
-    account->queue->tally.used.Add(usage, sign);
+    if (!account->queue->user_limit.empty()) account->tally.used.Add(needs, slot.product, sign);
+    account->queue->tally.used.Add(needs, slot.product, sign);
   }
-  for (const ResourceId id : {kCpuId, kMemoryId, kGpuId}) {
-    job.account->own.Add(id, sign * usage.resources[id]);
-  }
+  job.account->own.Add(kCpuId, sign * needs.cpu);
+  job.account->own.Add(kMemoryId, sign * needs.memory);
+  job.account->own.Add(kGpuId, sign * needs.gpu_milli());
   Rate(*job.account);
+  if (!has_guarantees_ && job.phase != Phase::kStopping) return;
+  Usage usage;
+  usage.Add(needs, slot.product, 1);
   Commit(job, usage, sign);
   if (job.phase == Phase::kStopping) CountAsStopping(job, usage, sign);
 }

@@ -75,6 +75,8 @@ struct QueueState {
   TextMap<std::unique_ptr<Account>> accounts;
 
   bool Contains(const QueueState* other) const;
+  // The top-level queue that contains it.
+  const QueueState& Top() const { return depth > 1 ? parent->Top() : *this; }
 };
 
 // One user in one queue.
@@ -117,7 +119,8 @@ class Queues {
   static int64_t CommitmentFor(const QueueState& queue, size_t dimension, int64_t amount);
 
   // With a sign of -1, each takes back what it did with 1.
-  void Charge(const Job& job, const Usage& usage, int sign);
+  void Charge(const Job& job, const Slot& slot, int sign);
+  void Charge(const Job& job, int sign);
   void Promise(const Job& job, const Usage& usage, int sign);
   void CountAsStopping(const Job& job, const Usage& usage, int sign);
 

@@ -16,6 +16,32 @@ int64_t IdleCommitment(const Queues& queues, const QueueState& queue, size_t dim
   return bound == queue.guarantee.end() ? below : std::max(below, bound->amount);
 }
 
+// The products that a role could run on.
+struct Options {
+  int role = 0;
+  int64_t gpu_milli = 0;
+  std::vector<ProductId> products;
+};
+
+// For the roles that have some, those with the fewest first.
+std::vector<Options> OptionsOf(const Cluster& cluster, const Form& form) {
+  std::vector<Options> roles;
+  for (int role = 0; role < std::ssize(form.parts); ++role) {
+    Shape& shape = *form.parts[role].shape;
+    if (shape.needs.devices == 0 || shape.needs.devices > kMaxDevices) continue;
+    Options options{role, shape.needs.gpu_milli() * form.parts[role].count};
+    for (ProductId product = 0; product < std::ssize(cluster.products()); ++product) {
+      if (cluster.capacity().products[product] > 0 &&
+          shape.Preference(cluster, product) != Shape::kUnwanted) {
+        options.products.push_back(product);
+      }
+    }
+    if (!options.products.empty()) roles.push_back(std::move(options));
+  }
+  std::ranges::stable_sort(roles, {}, [](const Options& each) { return each.products.size(); });
+  return roles;
+}
+
 }  // namespace
 
 bool Quotas::Applies(const Job& job) const {
@@ -24,24 +50,20 @@ bool Quotas::Applies(const Job& job) const {
 
 template <typename Refuses>
 bool Quotas::BanProducts(const Form& form, Bans& bans, Refuses refuses) {
-  for (int role = 0; role < std::ssize(form.parts); ++role) {
-    Shape& shape = *form.parts[role].shape;
-    if (shape.needs.devices == 0 || shape.needs.devices > kMaxDevices) continue;
-    int wanted = 0;
-    int banned = 0;
-    for (ProductId product = 0; product < std::ssize(cluster_.products()); ++product) {
-      if (cluster_.capacity().products[product] == 0 ||
-          shape.Preference(cluster_, product) == Shape::kUnwanted) {
-        continue;
-      }
-      ++wanted;
+  std::vector<Options> roles = OptionsOf(cluster_, form);
+  for (auto role = roles.begin(); role != roles.end(); ++role) {
+    std::erase_if(role->products, [&](ProductId product) {
       Usage usage = form.demand;
-      usage.products.Add(product, shape.needs.gpu_milli() * form.parts[role].count);
-      if (!refuses(usage)) continue;
-      bans.Add(role, product);
-      ++banned;
-    }
-    if (banned > 0 && banned == wanted) return false;
+      for (const Options& each : std::span(roles.begin(), role)) {
+        const bool same = std::ranges::count(each.products, product) > 0;
+        usage.products.Add(same ? product : each.products[0], each.gpu_milli);
+      }
+      usage.products.Add(product, role->gpu_milli);
+      const bool refused = refuses(usage);
+      if (refused) bans.Add(role->role, product);
+      return refused;
+    });
+    if (role->products.empty()) return false;
   }
   return true;
 }

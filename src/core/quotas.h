@@ -48,7 +48,7 @@ class Quotas {
   Quotas(const Cluster& cluster, Queues& queues) : cluster_(cluster), queues_(queues) {}
 
   Admission Admit(const Job& job, Moment moment);
-  // For roles that may each use a product, but not all of them together.
+  // The exact check, once the products are known.
   bool Allows(const Job& job, const Slots& slots, Moment moment);
   std::optional<Breach> Check(const Job& job, const Usage& usage, Moment moment);
   Entitlement Entitle(const Job& job);
@@ -63,8 +63,8 @@ class Quotas {
   std::optional<Breach> CheckBounds(const std::vector<Bound>& bounds, const Tally& tally,
                                     const Usage& usage, Moment moment);
   std::optional<Breach> CheckLending(const Job& job, const Usage& usage, Moment moment);
-  // Bans each product for which `refuses(the job's use with the role on it)`. False if that leaves
-  // some role with none.
+  // Bans each product for which `refuses(the job's use with the role on it)`, taking earlier roles
+  // to be on it too where they may. False if that leaves some role with none.
   template <typename Refuses>
   bool BanProducts(const Form& form, Bans& bans, Refuses refuses);
 

@@ -144,6 +144,7 @@ class Search {
         fitter_(state, *reservation.job->form, outlook_, nodes, bans,
                 Fitter::Leaning::kToBusyRoom) {
     fitter_.Survey(false);
+    if (nodes.count() * nodes.count() < nodes.size()) ListTenants();
     for (const JobId id : reservation.guests) {
       if (const Job* guest = state.Find(id); guest->phase == Phase::kRunning)
         fitter_.Vacate(*guest);
@@ -152,33 +153,41 @@ class Search {
 
   // A place that limits free by `latest`.
   std::optional<Slots> ByLimits(Time latest) {
+    std::optional<Slots> slots;
     Time reached = state_.now;
     bool changed = true;
-    for (const auto& [key, job] : state_.running.InOrderOfDeadline()) {
-      if (job->phase != Phase::kRunning || reservation_.HasGuest(job->id)) continue;
-      if (key.first > latest) break;
-      if (key.first > reached && std::exchange(changed, false)) {
-        if (auto slots = fitter_.Place()) return slots;
+    const auto visit = [&](const Job& job) {
+      if (job.phase != Phase::kRunning || reservation_.HasGuest(job.id)) return true;
+      if (job.deadline() > latest || job.limit == kForever) return false;
+      if (job.deadline() > reached && std::exchange(changed, false)) slots = fitter_.Place();
+      reached = std::max(reached, job.deadline());
+      if (!slots) changed |= fitter_.Vacate(job);
+      return !slots;
+    };
+    if (!tenants_) {
+      state_.running.InOrderOfDeadline(visit);
+    } else {
+      for (const Job* job : *tenants_) {
+        if (!job->foreign() && !visit(*job)) break;
       }
-      reached = std::max(reached, key.first);
-      changed |= fitter_.Vacate(*job);
     }
-    return fitter_.Place(true);
+    return slots ? slots : fitter_.Place(true);
   }
 
   // After ByLimits has found nothing: the place that is expected to be free first.
   std::optional<Slots> ByExpectation() {
     std::vector<Departure> departures;
-    for (const Job* job : state_.running.jobs()) {
-      if (job->limit == kForever && job->phase == Phase::kRunning && Touches(*job, nodes_) &&
-          !reservation_.HasGuest(job->id)) {
-        departures.push_back(DepartureOf(state_, reservation_, *job));
+    const auto consider = [&](const Job& job) {
+      if (job.limit == kForever && job.phase == Phase::kRunning && !job.endless &&
+          Touches(job, nodes_) && (job.foreign() || !reservation_.HasGuest(job.id))) {
+        departures.push_back(DepartureOf(state_, reservation_, job));
       }
-    }
-    for (const auto& [key, job] : state_.occupants) {
-      if (!job->endless && Touches(*job, nodes_)) {
-        departures.push_back(DepartureOf(state_, reservation_, *job));
-      }
+    };
+    if (tenants_) {
+      for (const Job* job : *tenants_) consider(*job);
+    } else {
+      state_.running.ForEach(consider);
+      for (const auto& [key, job] : state_.occupants) consider(*job);
     }
     const auto later = [](const Departure& one, const Departure& other) { return other < one; };
     std::ranges::make_heap(departures, later);
@@ -192,15 +201,38 @@ class Search {
   }
 
  private:
+  // On a few nodes of many, sorting their own jobs beats passing over everyone else's.
+  void ListTenants() {
+    tenants_.emplace();
+    ForEachNode(nodes_, [&](NodeId node) {
+      for (const Tenant& tenant : state_.cluster.tenants(node)) tenants_->push_back(tenant.job);
+    });
+    std::ranges::sort(*tenants_, {}, [](const Job* job) {
+      return std::tuple(job->deadline(), job->id, job->foreign());
+    });
+    tenants_->erase(std::ranges::unique(*tenants_).begin(), tenants_->end());
+  }
+
   State& state_;
   const Reservation& reservation_;
   const NodeSet& nodes_;
   Outlook outlook_;
   Fitter fitter_;
+  std::optional<std::vector<const Job*>> tenants_;
 };
 
 bool AllOn(const Slots& slots, const NodeSet& nodes) {
   return std::ranges::all_of(slots, [&](const Slot& slot) { return nodes[slot.node]; });
+}
+
+// Where a lone replica's place may have improved on the one it has, which is no worse than it was.
+NodeSet WorthSearching(const Cluster& cluster, const Reservation& reservation,
+                       const NodeSet& nodes) {
+  const auto freed = cluster.freed().Since(reservation.searched);
+  if (!freed) return nodes;
+  NodeSet worth(nodes.size());
+  for (const NodeId node : *freed) worth.set(node);
+  return worth &= nodes;
 }
 
 bool KeepsTopology(State& state, const Form& form, const Slots& slots) {
@@ -228,9 +260,7 @@ void Reserve(State& state, Reservation& reservation, const NodeSet& nodes,
   Slots& slots = reservation.slots;
   const bool usable = !slots.empty() && AllOn(slots, nodes) &&
                       StillEligible(state, *reservation.job->form, slots) &&
-                      std::ranges::none_of(slots, [&](const Slot& slot) {
-                        return bans.Has(slot.role, slot.product);
-                      });
+                      (bans.empty() || state.quotas.Allows(*reservation.job, slots, Moment::kNow));
   const bool patient = usable && AllOn(slots, patient_nodes);
   if (usable && reservation.version == state.cluster.version() &&
       (patient || reservation.start != kNever)) {
@@ -238,13 +268,16 @@ void Reserve(State& state, Reservation& reservation, const NodeSet& nodes,
   }
 
   reservation.version = state.cluster.version();
-  reservation.start = kNever;
+  const Time old_start = std::max(std::exchange(reservation.start, kNever), state.now);
   reservation.spare.clear();
   reservation.waits_for.clear();
 
   auto survey = usable ? SurveyPlace(state, reservation, slots) : std::nullopt;
   if (survey && survey->start == kNever && !patient) survey.reset();
-  Search search(state, reservation, nodes, bans);
+  const bool no_worse = survey && survey->start <= old_start && reservation.job->form->lone;
+  const NodeSet searched = no_worse ? WorthSearching(state.cluster, reservation, nodes) : nodes;
+  reservation.searched = bans.empty() ? state.cluster.freed().end() : 0;
+  Search search(state, reservation, searched, bans);
   auto found = search.ByLimits(survey ? survey->start : kNever);
   if (!found && !survey && patient_nodes == nodes) {
     found = search.ByExpectation();

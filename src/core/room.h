@@ -2,8 +2,10 @@
 
 // The arithmetic of one node: what is free there, and what a replica takes.
 
+#include <array>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <vector>
 
 namespace berth::core {
 
@@ -24,18 +26,34 @@ inline constexpr int kWholeDevice = 1000;
 // A node's amounts are cut to this, so that sums of them cannot overflow.
 inline constexpr int64_t kMostAmount = int64_t{1} << 50;
 
+// In a large cluster nearly every job and node is a cache miss. Asking early lets them overlap.
+template <typename T>
+void PrefetchAll(const T& object) {
+  const auto* bytes = static_cast<const char*>(static_cast<const void*>(&object));
+  for (size_t offset = 0; offset < sizeof(T); offset += 64) __builtin_prefetch(bytes + offset);
+  __builtin_prefetch(bytes + sizeof(T) - 1);
+}
+
 // Amounts by id, which are 0 until they are changed.
 class Quantities {
  public:
-  int64_t operator[](size_t id) const { return id < values_.size() ? values_[id] : 0; }
-  size_t size() const { return values_.size(); }
+  int64_t operator[](size_t id) const {
+    if (id < first_.size()) return first_[id];
+    return id < size() ? rest_[id - first_.size()] : 0;
+  }
+  size_t size() const { return first_.size() + rest_.size(); }
   void Add(size_t id, int64_t amount) {
-    if (id >= values_.size()) values_.resize(id + 1);
-    values_[id] += amount;
+    if (id < first_.size()) {
+      first_[id] += amount;
+      return;
+    }
+    if (id >= size()) rest_.resize(id + 1 - first_.size());
+    rest_[id - first_.size()] += amount;
   }
 
  private:
-  SmallVector<int64_t, 4> values_ = SmallVector<int64_t, 4>(4);
+  std::array<int64_t, 4> first_{};
+  std::vector<int64_t> rest_;
 };
 
 struct Need {

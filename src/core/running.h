@@ -5,63 +5,75 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <utility>
+#include <tuple>
 #include <vector>
 
-#include "core/backlog.h"
 #include "core/job.h"
 
 namespace berth::core {
 
 class Running {
  public:
-  using ByDeadline = std::map<std::pair<Time, JobId>, Job*>;
-
   // While a job is here, its priority and limit must not change.
-  void Add(Job& job) {
-    Enlist(jobs_, job);
-    if (job.preemptible) ++preemptible_[job.priority];
-    if (Ordered() && job.limit != kForever) by_deadline_->emplace(KeyOf(job), &job);
-  }
+  void Add(Job& job);
+  void Remove(Job& job);
 
-  void Remove(Job& job) {
-    Unlist(jobs_, job);
-    if (job.preemptible && --preemptible_[job.priority] == 0) preemptible_.erase(job.priority);
-    if (Ordered()) by_deadline_->erase(KeyOf(job));
-  }
+  size_t size() const { return size_; }
+  std::optional<int32_t> LowestPreemptiblePriority() const;
 
-  const std::vector<Job*>& jobs() const { return jobs_; }
-
-  std::optional<int32_t> LowestPreemptiblePriority() const {
-    return preemptible_.empty() ? std::nullopt : std::optional(preemptible_.begin()->first);
-  }
-
-  // Those that have a limit.
-  const ByDeadline& InOrderOfDeadline() {
-    changes_unread_ = 0;
-    if (!by_deadline_) {
-      by_deadline_.emplace();
-      for (Job* job : jobs_) {
-        if (job->limit != kForever) by_deadline_->emplace(KeyOf(*job), job);
-      }
+  // In no useful order.
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (Job* job : jobs_) {
+      if (job != nullptr) visit(*job);
     }
-    return *by_deadline_;
+  }
+
+  // Visits those that have a limit, first to reach it first, for as long as `visit` returns true.
+  template <typename Visit>
+  void InOrderOfDeadline(Visit visit) {
+    Sort();
+    auto old = sorted_.begin();
+    auto recent = recent_.begin();
+    while (old != sorted_.end() || recent != recent_.end()) {
+      const bool older = recent == recent_.end() || (old != sorted_.end() && *old < *recent);
+      const Ending& ending = older ? *old++ : *recent++;
+      if (Current(ending) && !visit(*jobs_[ending.position])) return;
+    }
   }
 
  private:
-  static std::pair<Time, JobId> KeyOf(const Job& job) { return {job.deadline(), job.id}; }
+  struct Ending {
+    Time deadline;
+    JobId id = 0;
+    uint32_t position = 0;
+    uint32_t generation = 0;
 
-  // Only reservations need the order, so it is dropped once keeping it has cost as much as
-  // making it again would.
-  bool Ordered() {
-    if (by_deadline_ && ++changes_unread_ > jobs_.size() + 64) by_deadline_.reset();
-    return by_deadline_.has_value();
+    bool operator<(const Ending& other) const {
+      return std::tie(deadline, id) < std::tie(other.deadline, other.id);
+    }
+  };
+
+  bool Current(const Ending& ending) const {
+    return generations_[ending.position] == ending.generation;
   }
+  void Note(const Job& job);
+  void Sort();
 
+  // A job keeps its position. Each position counts the jobs that have left it.
   std::vector<Job*> jobs_;
+  std::vector<uint32_t> generations_;
+  std::vector<uint32_t> vacant_;
+  size_t size_ = 0;
   std::map<int32_t, int64_t> preemptible_;  // by priority
-  std::optional<ByDeadline> by_deadline_;
-  size_t changes_unread_ = 0;
+
+  // Only reservations need the order, so starts merely append and ends leave their entry behind.
+  // It is dropped altogether if nobody asks for long.
+  bool ordered_ = false;
+  std::vector<Ending> sorted_;
+  std::vector<Ending> recent_;
+  size_t recent_sorted_ = 0;
+  size_t removed_ = 0;
 };
 
 }  // namespace berth::core

@@ -84,7 +84,7 @@ class Scheduler::Impl {
       state_.LeaveLine(job);
       return;
     }
-    state_.queues.Charge(job, UsageOf(job.slots), -1);
+    state_.queues.Charge(job, -1);
     state_.running.Remove(job);
     --job.account->running;
   }
@@ -98,11 +98,11 @@ class Scheduler::Impl {
       state_.JoinLine(job);
       return;
     }
-    state_.queues.Charge(job, UsageOf(job.slots), 1);
+    state_.queues.Charge(job, 1);
     state_.running.Add(job);
     ++job.account->running;
     for (const Slot& slot : job.slots) {
-      if (!slot.ended) state_.cluster.Touch(slot.node);
+      if (!slot.ended) state_.cluster.Reconsider(slot.node);
     }
   }
 
@@ -160,7 +160,7 @@ void Scheduler::PutNode(const Node& node) {
   const NodeId id = cluster.Intern(node.name);
   if (cluster.present()[id] && cluster.spec(id) == node) return;
   const auto charge_tenants = [&](int sign) {
-    for (const auto& [job, slot] : cluster.tenants(id)) state.Charge(*job, *slot, sign);
+    for (const auto& [job, slot] : cluster.tenants(id)) state.queues.Charge(*job, *slot, sign);
   };
   charge_tenants(-1);
   cluster.Put(id, node);
@@ -243,13 +243,16 @@ void Scheduler::MarkStopping(JobId job) {
 void Scheduler::Finish(JobId job, RunEnd end, Time now) {
   State& state = impl_->Change(now);
   const auto entry = state.jobs.find(job);
-  if (entry == state.jobs.end() || entry->second->waiting()) return;
+  if (entry == state.jobs.end()) return;
   Job& found = *entry->second;
-  for (Slot& slot : found.slots) state.Release(found, slot);
+  PrefetchAll(found);
+  if (found.waiting()) return;
+  if (!found.slots[0].ended) state.cluster.Prefetch(found.slots[0].node);
   state.running.Remove(found);
   --found.account->running;
   state.holds.ForgetGuest(job);
-  if (end == RunEnd::kNatural) state.predictor.Record(found, state.now - found.started);
+  if (end == RunEnd::kNatural) state.Learn(found);
+  for (Slot& slot : found.slots) state.Release(found, slot);
   state.jobs.erase(entry);
 }
 

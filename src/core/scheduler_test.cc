@@ -175,6 +175,7 @@ class World {
       ASSERT_TRUE(plan == twin_.Pass(now_)) << "the same input gave another plan";
       next_pass_ = plan.next_pass.value_or(Time::max());
       ASSERT_GT(next_pass_, now_);
+
       for (const Eviction& eviction : plan.evictions) Evict(eviction);
       for (const Start& start : plan.starts) Begin(start);
       bool quiet = plan.starts.empty() && plan.evictions.empty();
@@ -219,7 +220,9 @@ class World {
 
   void Question() {
     for (const auto& [job, promise] : promises_) {
-      EXPECT_GT(promise, now_) << "job " << job << " was promised a start by now";
+      EXPECT_GT(promise, now_) << "job " << job
+                               << " was promised a start by now, but waits for cause "
+                               << static_cast<int>(scheduler_.Explain(job, now_)->obstacle.cause);
     }
     std::map<std::string, std::set<int64_t>> places;
     for (const auto& [job, request] : waiting_) {

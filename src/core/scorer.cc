@@ -18,6 +18,8 @@ constexpr double kForgottenBelow = 0.25;
 constexpr double kDriftThatMatters = 0.1;
 // How much a replica that cannot use a leftover counts against one that can: leftovers wait.
 constexpr double kImpatience = 0.5;
+// Devices that are too few for a wide replica still serve narrow ones.
+constexpr double kRemainderLost = 0.5;
 constexpr size_t kMostRankings = 2048;
 
 using Weights = std::vector<std::pair<double, double>>;  // a value, and its weight
@@ -83,7 +85,7 @@ class ShelfScorer {
     if (uniform() || shape_.spread) return {};
     const Needs& needs = shape_.needs;
     const auto need = static_cast<double>(axis == Axis::kCpu ? needs.cpu : needs.memory);
-    const double free = std::max(MiddleOfLevel(axis, level, shelf_), need);
+    const double free = std::max(FloorOfLevel(axis, level, shelf_), need);
     const auto gpu_left = static_cast<double>(shelf_.gpu_milli - needs.gpu_milli());
     return {appetite_.Stranded(axis, shelf_.gpu_milli, free),
             appetite_.Stranded(axis, gpu_left, free - need)};
@@ -115,7 +117,7 @@ class ShelfScorer {
 double Appetite::Remainder(int devices) const {
   double milli = 0;
   for (const auto& [needed, part] : wide) milli += part * (devices % needed) * kWholeDevice;
-  return milli;
+  return milli * kRemainderLost;
 }
 
 double Appetite::Stranded(Axis axis, double gpu_milli, double amount) const {
@@ -172,7 +174,9 @@ const Ranking& Scorer::Rank(Shape& shape) {
   if (ranking.shelves_seen == shelves) return ranking;
   const auto ranked = std::ssize(ranking.rows);
   while (ranking.shelves_seen < shelves) RankShelf(shape, ranking.shelves_seen++, ranking);
-  const auto order = [](const Ranking::Row& row) { return std::pair(row.best, row.shelf); };
+  const auto order = [](const Ranking::Row& row) {
+    return std::pair(row.best, uint64_t{row.shelf});
+  };
   std::ranges::sort(ranking.rows.begin() + ranked, ranking.rows.end(), {}, order);
   std::ranges::inplace_merge(ranking.rows, ranking.rows.begin() + ranked, {}, order);
   return ranking;
@@ -196,8 +200,8 @@ void Scorer::RankShelf(Shape& shape, uint32_t number, Ranking& ranking) const {
   Ranking::Row& row = ranking.rows.emplace_back(
       Ranking::Row{.best = scorer.Total(0, {}, {}),
                    .shelf = number,
-                   .first_grade = static_cast<uint32_t>(ranking.grades.size()),
-                   .least_cell = static_cast<uint16_t>(CellOf(least_cpu, least_memory))});
+                   .first_grade = ranking.grades.size(),
+                   .least_cell = static_cast<uint64_t>(CellOf(least_cpu, least_memory))});
   if (scorer.uniform()) return;
 
   std::array<ShelfScorer::Stranding, kLevels> memory;
@@ -216,7 +220,7 @@ void Scorer::RankShelf(Shape& shape, uint32_t number, Ranking& ranking) const {
   }
   row.best = grades.front().score;
   if (grades.size() == 1) return;
-  row.grades = static_cast<uint16_t>(grades.size());
+  row.grades = grades.size();
   ranking.grades.insert(ranking.grades.end(), grades.begin(), grades.end());
 }
 

@@ -49,7 +49,8 @@ class Scorer {
   template <typename Allowed>
   Choice Rate(Shape& shape, NodeId node, const Room& room, Allowed allowed) const {
     Choice best{.node = node};
-    for (const Spot& spot : SpotsOf(room)) {
+    for (const Spot& spot :
+         SpotsOf(room, shape.needs.fractional() ? shape.needs.per_device : kWholeDevice)) {
       if (!Serves(spot.shelf, shape.needs) || spot.gpu_milli < shape.needs.per_device) continue;
       const Score score = Rate(shape, spot);
       if (score < best.score && allowed(spot.shelf.product)) best = {node, spot.shelf, score};

@@ -17,12 +17,12 @@ double Unit(Axis axis, const Shelf& shelf) {
   return kFirstStep[static_cast<size_t>(axis)] * std::max(shelf.gpu_milli, kWholeDevice);
 }
 
-const std::array<double, kLevels> kMiddles = [] {
-  std::array<double, kLevels> middles{};
+const std::array<double, kLevels> kFloors = [] {
+  std::array<double, kLevels> floors{};
   for (int level = 0; level < kLevels; ++level) {
-    middles[level] = std::exp2((level - 0.5) * kDoublingsPerLevel);
+    floors[level] = std::exp2((level - 1) * kDoublingsPerLevel);
   }
-  return middles;
+  return floors;
 }();
 
 int CellFor(const Room& room, const Shelf& shelf) {
@@ -52,11 +52,11 @@ int LevelOf(Axis axis, int64_t amount, const Shelf& shelf) {
   return std::min(1 + (thirds / 2), kLevels - 1);
 }
 
-double MiddleOfLevel(Axis axis, int level, const Shelf& shelf) {
-  return kMiddles[level] * Unit(axis, shelf);
+double FloorOfLevel(Axis axis, int level, const Shelf& shelf) {
+  return kFloors[level] * Unit(axis, shelf);
 }
 
-Spots SpotsOf(const Room& room) {
+Spots SpotsOf(const Room& room, int least_free) {
   Spots spots;
   const int device_cell = CellFor(room, Shelf{});
   if (room.devices.empty()) spots.push_back({Shelf{}, device_cell, 0});
@@ -66,7 +66,8 @@ Spots SpotsOf(const Room& room) {
     for (const Device& device : room.devices) {
       if (device.product != product || device.free <= 0) continue;
       (device.free == kWholeDevice ? unused : leftovers) += device.free;
-      if (device.free < kWholeDevice) AddPartlyUsed(device, device_cell, spots);
+      if (device.free < kWholeDevice && device.free >= least_free)
+        AddPartlyUsed(device, device_cell, spots);
     }
     const Shelf shelf{product, unused + (leftovers >= kHalfDevice ? kHalfDevice : 0), false};
     spots.push_back({shelf, CellFor(room, shelf), shelf.gpu_milli});

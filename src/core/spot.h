@@ -15,6 +15,9 @@ inline constexpr int kCells = kLevels * kLevels;
 inline constexpr int kDeviceStep = 10;
 inline constexpr int kHalfDevice = kWholeDevice / 2;
 
+// The index leaves out devices with less than this free: packing leaves such crumbs on most.
+inline constexpr int kLeastIndexed = 50;
+
 // The GPU side of a spot.
 struct Shelf {
   ProductId product = kNoProduct;
@@ -28,7 +31,7 @@ enum class Axis { kCpu, kMemory };
 
 // Levels measure an amount for each free GPU of the shelf, on a logarithmic scale.
 int LevelOf(Axis axis, int64_t amount, const Shelf& shelf);
-double MiddleOfLevel(Axis axis, int level, const Shelf& shelf);
+double FloorOfLevel(Axis axis, int level, const Shelf& shelf);
 
 inline int CellOf(int cpu_level, int memory_level) { return (cpu_level * kLevels) + memory_level; }
 
@@ -41,8 +44,8 @@ struct Spot {
 using Spots = SmallVector<Spot, 10>;
 
 // One spot for each of the node's products, or one if it has no GPUs, and one for each shelf of
-// its partly used devices.
-Spots SpotsOf(const Room& room);
+// its partly used devices that have at least `least_free`.
+Spots SpotsOf(const Room& room, int least_free);
 
 // Whether a replica could use the GPUs of some spot on this shelf.
 bool Serves(const Shelf& shelf, const Needs& needs);

@@ -37,6 +37,24 @@ void State::Predict(Job& job) const {
   job.guessed = prediction.guessed;
 }
 
+void State::Learn(const Job& job) {
+  constexpr size_t kMostTold = 8;
+  predictor.Record(job, now - job.started);
+  const Line* line = backlog.LineLike(job);
+  if (line == nullptr) return;
+  SmallVector<Job*, kMostTold> next;
+  for (Job* each = line->first; each != nullptr && next.size() < kMostTold;
+       each = line->Next(*each)) {
+    next.push_back(each);
+  }
+  for (Job* each : next) {
+    if (predictor.Predict(*each).length == each->predicted) continue;
+    backlog.Remove(*each);
+    Predict(*each);
+    backlog.Add(*each);
+  }
+}
+
 void State::JoinLine(Job& job) {
   backlog.Add(job);
   ++job.account->waiting;
@@ -61,21 +79,14 @@ void State::Run(Job& job, Slots slots, Time started) {
     if (!slot.ended) cluster.Take(job, slot);
   }
   if (job.foreign()) return;
-  queues.Charge(job, UsageOf(job.slots), 1);
+  queues.Charge(job, 1);
   running.Add(job);
   ++job.account->running;
 }
 
-void State::Charge(const Job& job, const Slot& slot, int sign) {
-  if (job.foreign()) return;
-  Usage usage;
-  usage.Add(*slot.needs, slot.product, 1);
-  queues.Charge(job, usage, sign);
-}
-
 void State::Release(Job& job, Slot& slot) {
   if (slot.ended) return;
-  Charge(job, slot, -1);
+  queues.Charge(job, slot, -1);
   if (job.phase == Phase::kStopping) holds.CountStopping(slot, -1);
   cluster.Give(job, slot);
 }

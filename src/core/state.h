@@ -48,14 +48,17 @@ struct State {
   Job* Find(JobId id) const;
   // A job that is not on any list.
   std::unique_ptr<Job> Describe(const Request& request);
+  // The job is not in a line.
   void Predict(Job& job) const;
+  // Learns from a job that has run to its end, and tells the next few like it.
+  void Learn(const Job& job);
 
   // Puts a waiting job in its line, and takes it out again with all that is held for it.
   void JoinLine(Job& job);
   void LeaveLine(Job& job);
   // The job is not in a line. Slots that have ended take no room.
   void Run(Job& job, Slots slots, Time started);
-  void Charge(const Job& job, const Slot& slot, int sign);
+
   void Release(Job& job, Slot& slot);
   void Stop(Job& job);
   void MakeClaim(Job& job, Slots slots, std::vector<JobId> victims);

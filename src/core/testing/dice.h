@@ -52,7 +52,7 @@ class Dice {
   Role DrawRole() {
     Role role{.count = Among({1, 1, 1, 2, 3}),
               .resources = {{"cpu", 500 * Below(OneIn(4) ? 40 : 12)}, {"memory", Below(40) * kGi}},
-              .gpu_milli = Among({0, 250, 333, 700, 1000, 1000, 1000, 2000, 2000, 4000})};
+              .gpu_milli = Among({0, 30, 250, 333, 700, 1000, 1000, 1000, 2000, 2000, 4000})};
     if (OneIn(8)) role.resources.push_back({"nic", 1});
     if (OneIn(4)) role.gpu_types = {DrawProduct(), DrawProduct()};
     if (OneIn(8)) role.node_selector["disk"] = "ssd";

@@ -130,8 +130,11 @@ std::string ScanModel::Take(const Request& request, const std::vector<Placement>
   }
   if (placement.devices.size() != DevicesOf(role)) return "the wrong number of devices";
   for (const int device : placement.devices) {
-    if ((left.devices.at(device) -= PerDevice(role)) < 0) return "an over-full device";
-    if (std::ranges::count(left.devices, 1000) < left.foreign_gpus) return "an occupant's device";
+    if (left.devices.at(device) == 1000 &&
+        std::ranges::count(left.devices, 1000) <= left.foreign_gpus) {
+      return "an occupant's device";
+    }
+    if ((left.devices[device] -= PerDevice(role)) < 0) return "an over-full device";
     if (!role.gpu_types.empty() && std::ranges::count(role.gpu_types, node.gpus[device]) == 0) {
       return "the wrong type";
     }
