@@ -132,6 +132,14 @@ def test_tcp_needs_a_token_except_for_the_probes(api):
             assert (reply.status, reply.read()) == (200, b"ok\n")
 
 
+def test_a_stranger_is_refused_before_its_body_has_come(api):
+    for authorization in ("", "Authorization: Bearer berth_wrong\r\n"):
+        with api.over_tcp().connect() as client:
+            head = f"POST /v1/jobs HTTP/1.1\r\n{authorization}Content-Length: 60000000\r\n\r\n"
+            client.sendall(head.encode())
+            assert client.makefile().readline().startswith("HTTP/1.1 401")
+
+
 def test_each_role_may_do_its_part_and_no_more(api):
     roles = ["viewer", "user", "operator"]
     least_roles = {

@@ -1,5 +1,6 @@
 """The API in protobuf's binary form: over gRPC, and over HTTP as the CLI speaks it."""
 
+import queue
 import struct
 import subprocess
 
@@ -85,6 +86,14 @@ def test_errors_have_grpc_codes(v1, rest):
 
     assert raw("Nothing", b"").startswith("UNIMPLEMENTED")
     assert raw("GetJob", b"\xff").startswith("INVALID_ARGUMENT")
+
+
+def test_a_stranger_is_refused_before_its_request_has_come(v1, rest):
+    stub = Client(v1, rest, "").channel.stream_unary("/berth.v1.Berth/SubmitJob")
+    requests = queue.Queue()
+    refusal = failure(lambda: stub(iter(requests.get, None), timeout=60))
+    requests.put(None)
+    assert refusal.startswith("UNAUTHENTICATED")
 
 
 def test_streams_end_on_cancel_on_revocation_and_on_stop(v1, rest):

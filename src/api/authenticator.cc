@@ -26,6 +26,11 @@ std::unexpected<Error> UnknownToken() {
 
 }  // namespace
 
+bool Authenticator::IsStranger(const Credentials& credentials) const {
+  if (credentials.peer_uid) return !IsOperator(*credentials.peer_uid) && !access_.admits_others;
+  return tokens_.Find(BearerSecret(credentials.authorization)) == nullptr;
+}
+
 void Authenticator::Identify(const Credentials& credentials, Callback<Principal> done) {
   if (credentials.peer_uid) return IdentifyPeer(*credentials.peer_uid, std::move(done));
   const std::string secret = BearerSecret(credentials.authorization);
@@ -43,7 +48,7 @@ Subscription Authenticator::WhenWithdrawn(const Credentials& credentials, Task t
 }
 
 void Authenticator::IdentifyPeer(uint32_t uid, Callback<Principal> done) {
-  const Role role = uid == 0 || uid == access_.server_uid ? Role::kOperator : Role::kUser;
+  const Role role = IsOperator(uid) ? Role::kOperator : Role::kUser;
   if (role != Role::kOperator && !access_.admits_others) {
     return done(Fail(ErrorCode::kDenied,
                      "this server belongs to uid {}, and admits others only with --shared",

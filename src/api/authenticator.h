@@ -30,12 +30,15 @@ class Authenticator {
   Authenticator(Loop& loop, Tokens& tokens, const SocketAccess& access)
       : tokens_(tokens), access_(access), accounts_(loop) {}
 
+  // Whether Identify, if called now, would refuse at once.
+  bool IsStranger(const Credentials& credentials) const;
   // `done` may come before this returns.
   void Identify(const Credentials& credentials, Callback<control::Principal> done);
   // Runs `task` when credentials that Identify has just accepted stop being good.
   [[nodiscard]] Subscription WhenWithdrawn(const Credentials& credentials, Task task);
 
  private:
+  bool IsOperator(uint32_t uid) const { return uid == 0 || uid == access_.server_uid; }
   void IdentifyPeer(uint32_t uid, Callback<control::Principal> done);
   void IdentifyBearer(const std::string& secret, Callback<control::Principal> done);
 

@@ -24,6 +24,11 @@ class Dispatcher {
   Result<const Method*> Find(std::string_view path) const;
   const Method& Find(const google::protobuf::MethodDescriptor& descriptor) const;
 
+  // A stranger's call fails whatever its request, which a transport therefore need not read.
+  bool IsStranger(const Credentials& credentials) const {
+    return authenticator_.IsStranger(credentials);
+  }
+
   // `decode` runs only for a caller who may use `method`, and only while `call` lives.
   void Dispatch(const Method& method, const Credentials& credentials, Decoder decode,
                 const CallPtr& call);

@@ -49,8 +49,10 @@ struct Incoming {
 // cancelled, so that shutting down does not need the loop.
 class Reactor final : public grpc::ServerGenericBidiReactor {
  public:
-  // All three are called on gRPC's threads.
+  // All are called on gRPC's threads.
   struct Events {
+    // There is no request yet.
+    std::function<void(const std::shared_ptr<Reactor>&, Incoming)> opened;
     std::function<void(const std::shared_ptr<Reactor>&, Incoming)> received;
     std::function<void(Task sent)> drained;
     std::function<void(const std::shared_ptr<Reactor>&)> done;
@@ -59,12 +61,17 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
   static Reactor* Begin(const grpc::GenericCallbackServerContext& context, const Events& events) {
     const auto reactor = std::make_shared<Reactor>(context, events);
     reactor->self_ = reactor;
-    reactor->StartRead(&reactor->request_);
+    events.opened(reactor, reactor->Head());
     return reactor.get();
   }
 
   Reactor(const grpc::GenericCallbackServerContext& context, const Events& events)
       : context_(context), events_(events) {}
+
+  void ReadRequest() {
+    const std::scoped_lock lock(mutex_);
+    if (!finished_) StartRead(&request_);
+  }
 
   void SendHeaders() {
     const std::scoped_lock lock(mutex_);
@@ -88,13 +95,18 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
   }
 
  private:
-  void OnReadDone(bool ok) override {
-    if (!ok) return Close({grpc::INVALID_ARGUMENT, "the call has no request"});
+  Incoming Head() const {
     Incoming incoming{.path = context_.method()};
     const auto& metadata = context_.client_metadata();
     if (const auto found = metadata.find("authorization"); found != metadata.end()) {
       incoming.credentials.authorization.assign(found->second.data(), found->second.size());
     }
+    return incoming;
+  }
+
+  void OnReadDone(bool ok) override {
+    if (!ok) return Close({grpc::INVALID_ARGUMENT, "the call has no request"});
+    Incoming incoming = Head();
     grpc::Slice bytes;
     if (!request_.DumpToSingleSlice(&bytes).ok()) {
       return Close({grpc::INVALID_ARGUMENT, "the request cannot be read"});
@@ -169,6 +181,12 @@ class GrpcCall final : public Call {
 class GenericServer final : public GrpcServer, private grpc::CallbackGenericService {
  public:
   GenericServer(Loop& loop, Dispatcher& dispatcher) : dispatcher_(dispatcher) {
+    events_.opened = [this, &loop](const std::shared_ptr<Reactor>& reactor, Incoming head) {
+      loop.Post([this, reactor, head = std::move(head)]() mutable {
+        if (dispatcher_.IsStranger(head.credentials)) return Serve(reactor, std::move(head));
+        reactor->ReadRequest();
+      });
+    };
     events_.received = [this, &loop](const std::shared_ptr<Reactor>& reactor, Incoming incoming) {
       loop.Post([this, reactor, incoming = std::move(incoming)]() mutable {
         Serve(reactor, std::move(incoming));

@@ -31,6 +31,10 @@ void AnswerProbe(const std::string& problem, net::ServerReply& reply) {
 
 }  // namespace
 
+bool HttpApi::WantsBody(const net::ServerRequest& head) {
+  return !dispatcher_.IsStranger(CredentialsOf(head));
+}
+
 Subscription HttpApi::Handle(net::ServerRequest request, net::ServerReply& reply) {
   if (IsBinary(request)) return HandleBinary(std::move(request), reply);
   const std::string_view path = PathOfTarget(request.target);

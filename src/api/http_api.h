@@ -10,6 +10,7 @@ class HttpApi final : public net::HttpHandler {
  public:
   HttpApi(Dispatcher& dispatcher, const Host& host) : dispatcher_(dispatcher), host_(host) {}
 
+  bool WantsBody(const net::ServerRequest& head) override;
   Subscription Handle(net::ServerRequest request, net::ServerReply& reply) override;
   void Refuse(const net::ServerRequest& request, int status, const std::string& why,
               net::ServerReply& reply) override;

@@ -121,7 +121,9 @@ class HttpServer::Connection final : public ServerReply,
         error = http::error::header_limit;
       }
       if (error) return RefuseUnparsed(error);
-      if (!had_header && !parser_->is_done()) InviteBody();
+      if (had_header || parser_->is_done()) continue;
+      if (!server_.handler_.WantsBody(RequestHead())) return Dispatch();
+      InviteBody();
     }
     if (parser_->is_done()) return Dispatch();
     if (std::exchange(state_, State::kReceiving) == State::kIdle || parser_->is_header_done()) {
@@ -138,15 +140,21 @@ class HttpServer::Connection final : public ServerReply,
     Flush();
   }
 
-  ServerRequest TakeRequest() {
-    auto& message = parser_->get();
+  ServerRequest RequestHead() const {
+    const auto& message = parser_->get();
     ServerRequest request{.verb = message.method_string(),
                           .target = message.target(),
-                          .body = std::move(message.body()),
                           .peer_uid = stream_->peer_uid()};
     for (const auto& field : message) {
       request.headers.emplace_back(ToLower(field.name_string()), field.value());
     }
+    return request;
+  }
+
+  ServerRequest TakeRequest() {
+    auto& message = parser_->get();
+    ServerRequest request = RequestHead();
+    request.body = std::move(message.body());
     state_ = State::kAnswering;
     head_only_ = message.method() == http::verb::head;
     chunked_ = message.version() >= 11;

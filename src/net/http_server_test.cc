@@ -19,6 +19,8 @@ using testing::StartsWith;
 // Echoes a request's target and body, and leaves the reply to /open to the test.
 class HttpServerTest : public testing::Test, public HttpHandler {
  protected:
+  bool WantsBody(const ServerRequest& head) override { return head.target != "/closed"; }
+
   Subscription Handle(ServerRequest request, ServerReply& reply) override {
     if (request.target != "/open") {
       reply.Send({.content_type = "text/plain"}, request.target + request.body);
@@ -97,6 +99,12 @@ TEST_F(HttpServerTest, InvitesTheBodyOfAClientThatWaits) {
   EXPECT_EQ(Receive("\r\n\r\n"), "HTTP/1.1 100 Continue\r\n\r\n");
   Send("xy");
   EXPECT_THAT(Receive("/axy"), StartsWith("HTTP/1.1 200 OK"));
+}
+
+TEST_F(HttpServerTest, NeitherInvitesNorAwaitsAnUnwantedBody) {
+  Connect();
+  Send("POST /closed HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\nxy");
+  EXPECT_THAT(Receive(), AllOf(StartsWith("HTTP/1.1 200"), EndsWith("close\r\n\r\n/closed")));
 }
 
 TEST_F(HttpServerTest, SendsNoBodyForHead) {
