@@ -45,8 +45,7 @@ def first_line(server, number, rank=0):
 
 def only_node(server):
     def listed():
-        nodes = json.loads(server.cli("nodes", "-o", "json").stdout)
-        return nodes.get("nodes") if isinstance(nodes, dict) else nodes
+        return json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"]
 
     (node,) = wait_for(listed, "the node")
     return node
@@ -291,6 +290,7 @@ def check_memory_limit(server):
     assert run(server, "--memory", "150M", "--", PYTHON, "-c", SHARING_WORKERS)["exitCode"] == 0
     job = run(server, "--memory", "150M", "--", PYTHON, "-c", GREEDY_WORKER)
     assert (job["state"], replicas(job)[0]["reason"]) == ("failed", "out_of_memory")
+    assert "ran out of memory: its limit is 150Mi" in server.cli("show", job["id"]).stdout
 
 
 def test_memory_is_limited(server):

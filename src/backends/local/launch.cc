@@ -69,14 +69,14 @@ void ShowDevices(const internal::Start::Replica& replica, const Gpus& gpus, Envi
   env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
 }
 
+}  // namespace
+
 int64_t MemoryLimit(const internal::Start::Role& role) {
   const std::string memory(kMemory);
   if (role.limits().contains(memory)) return role.limits().at(memory);
   const auto& requested = role.request().resources();
   return role.spec().has_memory() && requested.contains(memory) ? requested.at(memory) : 0;
 }
-
-}  // namespace
 
 Result<Account> FindAccount(uint32_t uid) {
   passwd entry{};

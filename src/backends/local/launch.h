@@ -25,6 +25,9 @@ struct Account {
 // This may ask a directory service, and so blocks. A uid without an account gets no group's rights.
 Result<Account> FindAccount(uint32_t uid);
 
+// In bytes; 0 for none.
+int64_t MemoryLimit(const internal::Start::Role& role);
+
 shim::Launch DescribeLaunch(const internal::Start& start, int replica, const Account& account,
                             const Gpus& gpus, int master_port);
 

@@ -7,7 +7,9 @@
 #include <cerrno>
 #include <utility>
 
+#include "backends/local/launch.h"
 #include "base/log.h"
+#include "base/quantity.h"
 #include "base/text.h"
 
 namespace berth::backends::local {
@@ -57,6 +59,7 @@ Replica::Replica(Context context, ReplicaFiles files, const internal::Start& sta
       files_(std::move(files)),
       key_(start.key()),
       index_(index),
+      memory_limit_bytes_(MemoryLimit(start.roles(static_cast<int>(start.replicas(index).role())))),
       sent_(Offset(start.replicas(index).output_cursor())),
       saved_(sent_),
       started_(start.replicas(index).state() == v1::Replica::running) {
@@ -200,6 +203,11 @@ void Replica::ReportEnd(const shim::Status& status) {
     ended.set_time_micros(status.end_micros);
     ended.set_cause(Translate(status.cause));
     ended.set_message(Printable(status.message.data()));
+    if (status.cause == shim::Cause::kOutOfMemory) {
+      ended.set_message(fmt::format("its limit is {}; ask for more memory{}{}",
+                                    FormatBytes(memory_limit_bytes_),
+                                    ended.message().empty() ? "" : "; ", ended.message()));
+    }
     if (status.exit_code >= 0) ended.set_exit_code(status.exit_code);
     if (status.signal >= 0) ended.set_signal(status.signal);
   }

@@ -59,6 +59,7 @@ class Replica : public std::enable_shared_from_this<Replica> {
   const ReplicaFiles files_;
   const internal::AttemptKey key_;
   const int index_;
+  const int64_t memory_limit_bytes_;
 
   Arrival arrival_;
   Subscription readable_;
