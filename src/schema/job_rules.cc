@@ -78,6 +78,9 @@ Result<> CheckProgram(const v1::Role& role) {
   if (role.has_workdir() && role.workdir().empty()) {
     return InField<void>("workdir", Invalid("this is empty: name a folder, or leave it out"));
   }
+  if (role.workdir() == "~" || role.workdir().starts_with("~/")) {
+    return InField<void>("workdir", Invalid("only a shell expands ~: write the folder in full"));
+  }
   return InField("workdir", CheckArgument(role.workdir()));
 }
 

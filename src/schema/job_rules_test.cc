@@ -48,6 +48,7 @@ TEST(CheckJob, BlamesTheFieldAsItWasGiven) {
            {R"(command: [a, "\0"])", "command[1]"},
            {"image: a b", "image"},
            {"image: a, version: 2", "version"},
+           {"image: a, workdir: ~/code", "workdir"},
            {"image: a, time: 0", "time"},
            {"image: a, time: 30", "time"},
            {"image: a, replicas: 0", "replicas"},
