@@ -1,8 +1,6 @@
 """The Kubernetes backend on three real kubelets, with only the permissions that the docs list."""
 
 import json
-import os
-import random
 import re
 import time
 from pathlib import Path
@@ -11,6 +9,7 @@ import pytest
 
 from harness import REPOSITORY, need, wait_for
 from harness.kubelets import IMAGE, real_cluster
+from harness.seeds import rounds, seeded
 
 NODES = ["node1", "node2", "node3"]
 SMALL = ["--image", IMAGE, "--cpu", "0.05"]
@@ -201,14 +200,12 @@ def test_a_drain_evicts_the_pod_and_the_job_is_lost(cluster, server):
 
 
 def test_killing_the_server_loses_and_repeats_nothing(server):
-    seed = int(os.environ.get("BERTH_SEED", random.randrange(2**32)))
-    print(f"BERTH_SEED={seed}")
-    chance = random.Random(seed)
+    chance = seeded()
     # A second run would print another identifier.
     script = """id=$(cat /proc/sys/kernel/random/uuid)
                 for n in $(seq 20); do echo $id $n; sleep 0.1; done; exit %d"""
     jobs = {}
-    for turn in range(60 if os.environ.get("BERTH_SOAK") else 8):
+    for turn in range(rounds(8)):
         size, code = (1, turn) if turn % 2 else (3, 0)
         jobs[shell(server, script % code, *SMALL, "-r", size)] = size, code
         for longest in (0.05, 0.2, 2):

@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import random
 import signal
 import time
 from collections import Counter
@@ -14,9 +13,9 @@ import pytest
 from harness import wait_for
 from harness.processes import ESCAPING_TREE, alive, wait_for_tree
 from harness.rest import Rest
+from harness.seeds import rounds, seeded
 
 CONFIG = {"machine": {"cpu": 12}, "scheduling": {"grace": "0.3s"}}
-KILLS = int(os.environ.get("BERTH_KILLS", "25"))
 
 
 def test_a_job_that_ends_with_no_server_keeps_its_output_and_code(server):
@@ -97,14 +96,12 @@ def submit_until_acknowledged(server, spec):
 
 
 def test_kills_at_random_instants_lose_and_repeat_nothing(make_server):
-    seed = int(os.environ.get("BERTH_SEED", random.randrange(2**32)))
-    print(f"BERTH_SEED={seed}")
-    rng = random.Random(seed)
+    rng = seeded()
     server = make_server(config=CONFIG)
     runs = server.folder / "runs"
     jobs = []
     with ThreadPoolExecutor(4) as clients:
-        for _ in range(KILLS):
+        for _ in range(rounds(25)):
             for _ in range(4):
                 spec, code, expected = random_job(f"job-{len(jobs)}", rng, runs)
                 number = clients.submit(submit_until_acknowledged, server, spec)

@@ -12,6 +12,7 @@ from typing import Any
 
 from harness.cluster import Object, binary
 from harness.needs import need
+from harness.server import wait_for
 
 SCRIPT = Path(__file__).with_name("real-cluster.sh")
 IMAGE = "localhost/busybox:1"
@@ -95,6 +96,8 @@ class Kubelets:
             },
             head | {"kind": "MutatingAdmissionPolicyBinding", "spec": {"policyName": namespace}},
         )
+        trial = f"run main -n {namespace} --image {IMAGE} --dry-run=server -o json".split()
+        wait_for(lambda: "host-0" in self.kubectl(*trial), "the API server to apply the policy")
 
 
 @contextlib.contextmanager

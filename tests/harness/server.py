@@ -62,7 +62,11 @@ class Server:
             self.configure(config)
 
     def __enter__(self) -> Self:
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -121,22 +125,31 @@ class Server:
         self.start()
 
     def close(self) -> None:
-        """Cancels the jobs that are left, since they would outlive the server, and stops it."""
-        try:
-            if self.process:
-                with contextlib.suppress(RuntimeError, TimeoutError):
-                    self._cancel_all()
-                self.stop()
-        finally:
-            shutil.rmtree(self.folder, ignore_errors=True)
+        """Cancels the jobs that are left, since they would outlive the server, and stops it.
+
+        That includes a server which berth started in the background.
+        """
+        with contextlib.ExitStack() as steps:
+            steps.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            steps.callback(self._stop_any)
+            with contextlib.suppress(RuntimeError, TimeoutError):
+                self._cancel_all()
+
+    def _stop_any(self) -> None:
+        if self.running():
+            self.stop()
+        if self.accepts():
+            self.cli("server", "stop")
 
     def _cancel_all(self) -> None:
-        if not self.running():
+        if self.process and not self.running() and not self.accepts():
             self.start()
+        if not self.accepts():
+            return
 
         def unfinished() -> list[str]:
-            listed = json.loads(self.cli("ls", "-o", "json", check=False).stdout or "[]")
-            jobs = listed.get("jobs", []) if isinstance(listed, dict) else listed
+            listed = json.loads(self.cli("ls", "-o", "json", check=False).stdout or "{}")
+            jobs = listed.get("jobs", [])
             return [str(job["id"]) for job in jobs if job["state"] not in END_STATES]
 
         if left := unfinished():
