@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, Server, wait_for
+from harness import BUILD, Server, need, wait_for
 from harness.rest import make_certificate
 
 GATE = "until [ -e open ]; do sleep 0.02; done"
@@ -24,10 +24,8 @@ NEVER = ["--resources", "example.com/none=1", "--wait-for-nodes", "--", "true"]
 @pytest.fixture
 def unstarted():
     """A state folder on which no server has run."""
-    server = Server()
-    yield server
-    server.cli("server", "stop", check=False)
-    server.close()
+    with contextlib.closing(Server()) as server:
+        yield server
 
 
 @contextlib.contextmanager
@@ -145,6 +143,7 @@ def test_run_and_wait_exit_as_the_job_did(server):
     assert server.cli("run", "--cpu", 1000, "true", check=False).returncode == 125
     assert server.cli("wait", server.submit("true"), 1, 2, check=False).returncode == 7
     assert server.cli("wait", 999, check=False).returncode == 125
+    assert server.cli("wait", server.submit(*NEVER), 999, check=False).returncode == 125
     assert (
         server.cli("wait", server.submit(*NEVER), "--timeout", "0", check=False).returncode == 124
     )
@@ -166,6 +165,38 @@ def test_ctrl_c_cancels_and_shows_the_last_words(server):
         assert run.communicate(timeout=60)[0] == b"bye\n"
         assert run.returncode == 130
     assert server.job(1)["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_on_a_terminal_also_ends_the_shells_loop(make_server, presses):
+    server = make_server(config={"scheduling": {"grace": "10m"}})
+    script = f"{'trap : TERM;' * (presses - 1)} echo ready; {GATE}"
+    loop = 'for seed in 1 2; do "$0" run --command "$1"; touch open; done'
+    master, slave = pty.openpty()
+    with (
+        open(master, "r+b", buffering=0) as screen,
+        open(slave, "r+b", buffering=0) as terminal,
+        subprocess.Popen(
+            ["setsid", "--ctty", "bash", "-c", loop, BUILD / "berth", script],
+            env=server.environment(),
+            cwd=server.folder,
+            **dict.fromkeys(["stdin", "stdout", "stderr"], terminal),
+        ) as shell,
+    ):
+        for prompt in [b"ready", b"cancelling"][:presses]:
+            read_until(screen, prompt)
+            screen.write(b"\x03")
+        assert shell.wait(60) == -signal.SIGINT
+    assert listed(server) == [1]
+    (server.folder / "open").touch()
+
+
+def test_run_says_that_its_input_goes_nowhere(server, tmp_path):
+    (tmp_path / "input").write_text("lost\n")
+    with (tmp_path / "input").open() as file:
+        assert "does not get this standard input" in server.cli("run", "cat", stdin=file).stderr
+    assert server.cli("run", "-f", "-", input="command: cat").stderr == ""
+    assert server.cli("run", "cat").stderr == ""
 
 
 def test_a_second_ctrl_c_leaves(make_server):
@@ -283,6 +314,8 @@ def test_tls_and_tokens(make_server, tmp_path):
         ({"BERTH_SERVER": address}, "https://"),
     ]:
         assert hint in server.cli("ls", env=env | change, check=False).stderr
+    plain = server.cli("submit", "true", env=env | {"BERTH_SERVER": address}, check=False)
+    assert "https://" in plain.stderr and "may have been submitted" not in plain.stderr
     server.cli("token", "revoke", as_json(server, "token", "ls")["tokens"][0]["id"])
     assert server.cli("ls", env=env, check=False).returncode == 1
 
@@ -314,6 +347,16 @@ def test_a_background_server_that_fails_shows_its_log(unstarted):
     assert "did you mean queues?" in unstarted.cli("submit", "true", check=False).stderr
     unstarted.configure({})
     unstarted.cli("run", "true")
+
+
+def test_root_starts_no_server_on_a_users_folder(unstarted):
+    need(os.geteuid() == 0, "giving a folder away needs root")
+    unstarted.cli("run", "true")
+    unstarted.cli("server", "stop")
+    os.chown(unstarted.state, 65534, -1)
+    for words in (["ls"], ["submit", "true"]):
+        assert "belongs to uid 65534" in unstarted.cli(*words, check=False).stderr
+    assert not unstarted.accepts()
 
 
 def test_no_server_is_started_on_the_folder_of_one_started_by_hand(unstarted):

@@ -95,6 +95,20 @@ bool MayStart(const StateFolder& folder, StartServer start) {
   return start == StartServer::kIfCrashed ? Exists(folder.socket()) : start != StartServer::kNever;
 }
 
+// The server would run the owner's jobs with this account's rights, and shut the owner out.
+Result<> CheckOwner(const StateFolder& folder) {
+  for (const std::string& path : {folder.path(), folder.database()}) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0 && status.st_uid != geteuid() && status.st_uid != 0) {
+      return Fail(ErrorCode::kUnavailable,
+                  "no server is running on {}\nIt belongs to uid {}: start one as that user, or "
+                  "set BERTH_HOME to a folder of your own.",
+                  folder.path(), status.st_uid);
+    }
+  }
+  return {};
+}
+
 std::unexpected<Error> NoServer(const StateFolder& folder) {
   const bool by_hand = Exists(folder.database()) && !Exists(folder.background_marker());
   return Fail(ErrorCode::kUnavailable, "no server is running on {}\n{}", folder.path(),
@@ -109,6 +123,7 @@ Result<Connection> ConnectToFolder(const StateFolder& folder, StartServer start)
   auto connection = Connection::ToSocket(folder.socket());
   if (connection || connection.error().code != ErrorCode::kNotFound) return connection;
   if (!MayStart(folder, start)) return NoServer(folder);
+  BERTH_TRY(CheckOwner(folder));
   BERTH_TRY(MakeFolder(folder));
   // Clients take turns, so that one starts the server and the others find it.
   const Fd turn(open(folder.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));

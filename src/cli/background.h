@@ -8,7 +8,7 @@
 namespace berth::cli {
 
 // When to start a server if none runs. None is ever started on the folder of a server that was
-// started by hand, since that one may have other flags or a cluster.
+// started by hand, since that one may have other flags or a cluster, nor on another user's.
 enum class StartServer {
   kNever,
   kIfCrashed,  // if a background server ran here, and was not asked to stop

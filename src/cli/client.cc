@@ -145,6 +145,7 @@ Result<> Client::ReadToEnd(Deadline deadline) {
 std::unexpected<Error> Client::Refusal(const std::string& bytes) {
   v1::Error message;
   if (!reply_.is_protobuf() || !message.ParseFromString(bytes)) {
+    was_refused_ = reply_.status() >= 400 && reply_.status() < 500;
     const bool from_proxy = reply_.status() >= 502 && reply_.status() <= 504;
     return Drop(Fail(from_proxy ? ErrorCode::kUnavailable : ErrorCode::kInternal,
                      "the reply (HTTP status {}) is not Berth's: check the server's address, and "

@@ -26,7 +26,7 @@ class Client {
   Client Another() const { return Client(target_, start_); }
   // Null if the server is reached over TCP.
   const StateFolder* folder() const { return target_.folder ? &*target_.folder : nullptr; }
-  // After a failure: true if the server itself gave it.
+  // After a failure: true if the server, or what answers in its place, refused the request.
   bool was_refused() const { return was_refused_; }
 
   // Does nothing if it is connected. From then on, only a server that crashed is started again.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "base/text.h"
 #include "cli/client.h"
@@ -92,6 +93,17 @@ Result<> CheckFilter(const v1::ReadLogsRequest& request, const v1::Job& job) {
   return {};
 }
 
+// A mistyped number would otherwise show only once the jobs before it had ended.
+Result<> CheckThatAllExist(Client& client, std::span<const uint64_t> ids) {
+  v1::JobRequest request;
+  for (const uint64_t id : ids) {
+    request.set_id(id);
+    const auto job = client.Call<v1::Job>("GetJob", request);
+    if (!job && job.error().code == ErrorCode::kNotFound) return std::unexpected(job.error());
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<int> Show(const Invocation& invocation) {
@@ -138,6 +150,7 @@ Result<int> Wait(const Invocation& invocation) {
   }
   BERTH_ASSIGN(Client client, Client::For(invocation));
   BERTH_TRY(client.Connect());
+  BERTH_TRY(CheckThatAllExist(client, std::span(ids).subspan(1)));
   v1::ListJobsResponse jobs;
   int first_failure = 0;
   for (const uint64_t id : ids) {

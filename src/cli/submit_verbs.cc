@@ -1,4 +1,5 @@
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,11 +27,23 @@ constexpr auto kLongestRetry = std::chrono::seconds(30);
 // Becomes readable at the first Ctrl-C.
 int interrupt_fd = -1;
 volatile std::sig_atomic_t was_interrupted = 0;
+// The signal came from the terminal.
+volatile std::sig_atomic_t was_typed = 0;
 
-extern "C" void OnInterrupt(int /*number*/) {
+// A shell that shares the terminal leaves its loop or script only if the command dies of the
+// Ctrl-C. It then reports 130 itself. A session's leader has no such shell.
+void PassOnCtrlC() {
+  if (was_typed == 0 || getsid(0) == getpid()) return;
+  std::ignore = std::signal(SIGINT, SIG_DFL);
+  std::ignore = std::raise(SIGINT);
+}
+
+extern "C" void OnInterrupt(int /*number*/, siginfo_t* origin, void* /*context*/) {
+  if (origin->si_code == SI_KERNEL) was_typed = 1;
   if (was_interrupted != 0) {
     constexpr std::string_view kLeaving = "berth: not waiting for the job: `berth ls` shows it\n";
     std::ignore = write(STDERR_FILENO, kLeaving.data(), kLeaving.size());
+    PassOnCtrlC();
     _exit(schema::kExitCancelled);
   }
   was_interrupted = 1;
@@ -43,8 +56,8 @@ void CatchInterrupts() {
   interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   for (const int number : {SIGINT, SIGTERM}) {
     struct sigaction action{};
-    action.sa_handler = OnInterrupt;
-    action.sa_flags = SA_RESTART;
+    action.sa_sigaction = OnInterrupt;
+    action.sa_flags = SA_RESTART | SA_SIGINFO | SA_NODEFER;
     sigaction(number, &action, nullptr);
   }
 }
@@ -161,6 +174,12 @@ void CancelOnInterrupt(const Client& client, uint64_t id) {
   }
 }
 
+void MentionUnreadInput() {
+  int bytes = 0;
+  if (isatty(STDIN_FILENO) == 1 || ioctl(STDIN_FILENO, FIONREAD, &bytes) != 0 || bytes <= 0) return;
+  Remark("the job does not get this standard input: let it read a file, or add </dev/null");
+}
+
 Result<int> Attach(const Invocation& invocation, Client& client, const v1::Job& job) {
   v1::ReadLogsRequest request;
   request.set_id(job.id());
@@ -199,8 +218,11 @@ Result<int> Run(const Invocation& invocation) {
   // So that a closed pipe is reported, with the number of the job that is left behind.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   BERTH_ASSIGN(const auto response, SubmitOne(invocation, client, submission, 0));
+  MentionUnreadInput();
   auto code = Attach(invocation, client, response.job());
-  if (!code) {
+  if (code) {
+    PassOnCtrlC();
+  } else {
     code.error().message += fmt::format(
         "\nJob {0} is not cancelled: `berth logs -f {0}` follows it, and `berth cancel {0}` ends "
         "it.",
