@@ -58,7 +58,7 @@ class HttpHandler {
 
   // Asked once the headers have come, if a body follows. If false, the request is handled at once
   // without its body, and the connection closes after the reply.
-  virtual bool WantsBody(const ServerRequest& head) = 0;
+  virtual bool WantsBody(const ServerRequest& /*head*/) { return true; }
   // Returns the work that will answer. It is dropped when the reply is sent or the client leaves,
   // and `reply` may be used until then.
   virtual Subscription Handle(ServerRequest request, ServerReply& reply) = 0;
