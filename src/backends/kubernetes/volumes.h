@@ -46,7 +46,7 @@ class Volumes {
   // Binds or provisions all such claims of a gang. `done` comes later: when all are bound to
   // volumes that suit their nodes, or when that has failed or taken too long, naming the claim.
   // `on_wait` says what it waits for. Dropping the subscription gives up.
-  [[nodiscard]] Subscription Bind(std::vector<Seat> seats,
+  [[nodiscard]] Subscription Bind(const std::vector<Seat>& seats,
                                   std::function<void(const std::string& message)> on_wait,
                                   Callback<> done);
 
