@@ -68,7 +68,7 @@ install_for_tests() {
     install_packages busybox-static containerd containernetworking-plugins iproute2 iptables nftables runc
   fi
   if [[ ${K8S_BIN:-} ]]; then return; fi
-  if install_from_conda kubernetes kubernetes-{server,client,node}=1.34.3 etcd coredns; then
+  if install_from_conda kubernetes kubernetes-{server,client,node}=1.34.3 kubernetes-helm etcd coredns; then
     export K8S_BIN=$TOOLS/kubernetes/bin
   else
     say "Kubernetes' programs are missing: set K8S_BIN, or install micromamba or conda"

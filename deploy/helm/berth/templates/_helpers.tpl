@@ -1,0 +1,58 @@
+{{- define "berth.name" -}}
+{{ contains "berth" .Release.Name | ternary .Release.Name (print .Release.Name "-berth") }}
+{{- end }}
+
+{{/* For objects outside the release's namespace, where another release may have the same name. */}}
+{{- define "berth.clusterName" -}}
+{{ .Release.Namespace }}.{{ include "berth.name" . }}
+{{- end }}
+
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "berth.labels" -}}
+labels:
+  {{- include "berth.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "berth.metadata" -}}
+name: {{ include "berth.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "berth.labels" . }}
+{{- end }}
+
+{{- define "berth.tlsSecret" -}}
+{{ .Values.tls.secretName | default (print (include "berth.name" .) "-tls") }}
+{{- end }}
+
+{{/* Takes the root, a role's suffix and the namespaces to grant it in, of which "" means all. */}}
+{{- define "berth.grant" -}}
+{{- $root := index . 0 }}
+{{- $name := print (include "berth.clusterName" $root) "." (index . 1) }}
+{{- range index . 2 | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ empty . | ternary "ClusterRoleBinding" "RoleBinding" }}
+metadata:
+  name: {{ $name }}
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- include "berth.labels" $root | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "berth.name" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  {{- include "berth.labels" $root | nindent 2 }}
+{{- end }}

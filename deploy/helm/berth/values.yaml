@@ -1,0 +1,59 @@
+image:
+  # Build it with deploy/Dockerfile, and push it where the cluster can pull it.
+  repository: localhost/berth
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The server's config file. A change is taken up without a restart.
+config: {}
+
+# Plan and explain, but write nothing. The service account then has no verb that writes.
+observe: false
+
+# Of the servers that share this Lease in kube-system, one acts at a time. Give releases that
+# schedule different pods on different nodes different ones.
+lease: berth
+
+tls:
+  # A kubernetes.io/tls Secret. Empty: the chart makes a self-signed certificate, and keeps it.
+  secretName: ""
+# Serve plain text instead, where something else encrypts.
+insecure: false
+
+service:
+  type: ClusterIP
+  port: 8420
+  grpcPort: 8421
+  annotations: {}
+
+state:
+  # false: submitted jobs, history and tokens are lost with the pod.
+  persistent: true
+  # Empty: the chart makes a claim, which outlives the release.
+  existingClaim: ""
+  # Empty: the cluster's default.
+  storageClassName: ""
+  size: 10Gi
+
+# Namespaces where submitted jobs still run, after a change of config.kubernetes.namespace.
+formerJobNamespaces: []
+
+# Gives the server's requests the API server's priority for schedulers.
+flowSchema: true
+
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,36 @@
+"""The Helm chart, and its service account on a test cluster."""
+
+import json
+import subprocess
+
+from harness.cluster import Cluster, Object, binary
+from harness.server import REPOSITORY, wait_for
+
+CHART = REPOSITORY / "deploy/helm/berth"
+
+
+def render(values: Object, *flags: str, release: str = "berth") -> subprocess.CompletedProcess[str]:
+    command = [binary("helm"), "template", release, str(CHART), "-n", "berth", "-f", "-", *flags]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+def chart_token(cluster: Cluster, values: Object | None = None, release: str = "berth") -> str:
+    """Applies the chart's RBAC, and returns a token of its service account."""
+    rendered = render(values or {}, "--show-only", "templates/rbac.yaml", release=release)
+    assert rendered.returncode == 0, rendered.stderr
+    namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: berth}}"
+    config = cluster.dir / "admin.conf"
+    config.write_text(json.dumps(cluster.config({"token": cluster.token})))
+    kubectl = [binary("kubectl"), f"--kubeconfig={config}", f"--cache-dir={cluster.dir}/cache"]
+    wait_for(lambda: "kube-system" in str(cluster.call("GET", "/api/v1/namespaces")), "kube-system")
+    subprocess.run(
+        [*kubectl, "apply", "--server-side", "--validate=false", "-f", "-"],
+        input=f"---\n{namespace}\n{rendered.stdout}",
+        stdout=subprocess.DEVNULL,
+        text=True,
+        check=True,
+    )
+    account = release if "berth" in release else f"{release}-berth"
+    path = f"/api/v1/namespaces/berth/serviceaccounts/{account}/token"
+    token: str = cluster.call("POST", path, {"spec": {}})["status"]["token"]
+    return token
