@@ -46,7 +46,7 @@ def connect(cluster, space, make_server, tmp_path):
         path = tmp_path / f"kubeconfig-{next(NUMBERS)}"
         config = cluster.config(user or {"token": cluster.token}, space, **fields)
         path.write_text(json.dumps(config))
-        return make_server("--kubeconfig", path)
+        return make_server("--kubeconfig", path, "--lease", path.name)
 
     return start
 

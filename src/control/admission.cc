@@ -58,6 +58,11 @@ Admission::Admission(const Rules& rules, core::Scheduler& scheduler, BackendTrai
 
 Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Principal& owner,
                                    const v1::Submitter& submitter, Time now) const {
+  if (traits_.observes) {
+    return Fail(ErrorCode::kRefused,
+                "this server only observes its cluster, and runs no jobs: start it without "
+                "--observe, or submit to another");
+  }
   BERTH_ASSIGN(schema::CheckedJob checked, schema::CheckJob(given));
   JobRecord job;
   internal::JobDefinition& definition = job.definition;

@@ -54,6 +54,10 @@ Command AddServer(CLI::App& app) {
   option("--kubeconfig", "FILE", flags->kubeconfig,
          "The cluster (default: the one this runs in, else $KUBECONFIG, else ~/.kube/config)");
   option("--kube-context", "NAME", flags->kube_context, "The kubeconfig's context to use");
+  option("--lease", "[NAMESPACE/]NAME", flags->lease,
+         "Of servers that share this Lease, one acts at a time (default: kube-system/berth)");
+  command->add_flag("--observe", flags->observe,
+                    "Plan and explain, but write nothing to the cluster");
   command->add_flag("--single-user", flags->single_user,
                     "Run everyone's jobs as the server's user");
   command->add_flag("--shared", flags->shared,

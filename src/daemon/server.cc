@@ -75,7 +75,7 @@ class Server final : public api::Host {
     LogInfo("stopping; running jobs go on");
     unlink(folder_.socket().c_str());
     http_->StopAccepting();
-    service_->journal().WhenDurable([this] { loop_.Stop(); });
+    backend_->Close([this] { service_->journal().WhenDurable([this] { loop_.Stop(); }); });
     last_commit_deadline_ = loop_.After(kLastCommitTimeout, [this] {
       outcome_ = Fail(ErrorCode::kUnavailable,
                       "stopped without storing the last changes, none of which was acknowledged");
@@ -108,8 +108,12 @@ class Server final : public api::Host {
 
   Result<std::unique_ptr<control::Backend>> OpenBackend(const std::string& install_id) {
     if (options_.backend == kKubernetesBackend) {
-      return backends::OpenKubernetesBackend(
-          loop_, {options_.kubeconfig, options_.kube_context, install_id});
+      return backends::OpenKubernetesBackend(loop_, {.kubeconfig = options_.kubeconfig,
+                                                     .context = options_.kube_context,
+                                                     .install_id = install_id,
+                                                     .observe = options_.observe,
+                                                     .lease_namespace = options_.lease_namespace,
+                                                     .lease_name = options_.lease_name});
     }
     BERTH_ASSIGN(const std::string shim, SiblingProgram("berth-shim"));
     return backends::OpenLocalBackend(loop_, {folder_.replicas(), shim});

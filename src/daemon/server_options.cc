@@ -1,5 +1,8 @@
 #include "daemon/server_options.h"
 
+#include "base/text.h"
+#include "schema/names.h"
+
 namespace berth::daemon {
 namespace {
 
@@ -43,7 +46,25 @@ Result<std::string> ResolveBackend(const ServerFlags& flags) {
         "--kubeconfig and --kube-context mean nothing to the local backend: give "
         "--backend kubernetes");
   }
+  if (flags.observe || !flags.lease.empty()) {
+    return Invalid("{} is for a cluster: give --kubeconfig or --backend kubernetes",
+                   flags.observe ? "--observe" : "--lease");
+  }
   return backend;
+}
+
+Result<> ResolveLease(const ServerFlags& flags, ServerOptions& options) {
+  if (flags.lease.empty()) return {};
+  if (flags.observe) return Invalid("--observe takes no Lease: drop it or --lease");
+  const std::vector<std::string_view> parts = Split(flags.lease, '/');
+  if (parts.size() > 2) return Invalid("--lease takes NAME or NAMESPACE/NAME");
+  for (const std::string_view part : parts) {
+    const Result<> checked = schema::CheckDnsLabel(part);
+    if (!checked) return Invalid("--lease: {}", checked.error().message);
+  }
+  if (parts.size() == 2) options.lease_namespace = parts.front();
+  options.lease_name = parts.back();
+  return {};
 }
 
 Result<control::Tenancy> ResolveTenancy(const ServerFlags& flags, bool may_become_others) {
@@ -67,11 +88,13 @@ Result<ServerOptions> ResolveFlags(const ServerFlags& flags, uint32_t own_uid) {
                         .config = flags.config,
                         .kubeconfig = flags.kubeconfig,
                         .kube_context = flags.kube_context,
+                        .observe = flags.observe,
                         .service = {.server_uid = own_uid}};
   BERTH_ASSIGN(options.tls, ResolveTls(flags));
   BERTH_ASSIGN(options.listen, ResolveAddress("--listen", flags.listen, flags));
   BERTH_ASSIGN(options.grpc_listen, ResolveAddress("--grpc-listen", flags.grpc_listen, flags));
   BERTH_ASSIGN(options.backend, ResolveBackend(flags));
+  BERTH_TRY(ResolveLease(flags, options));
   BERTH_ASSIGN(options.service.tenancy,
                ResolveTenancy(flags, own_uid == 0 || options.backend != kLocalBackend));
   return options;

@@ -25,6 +25,8 @@ struct ServerFlags {
   std::string backend;
   std::string kubeconfig;
   std::string kube_context;
+  std::string lease;
+  bool observe = false;
   bool single_user = false;
   bool shared = false;
 };
@@ -40,6 +42,9 @@ struct ServerOptions {
   std::string backend;
   std::string kubeconfig;
   std::string kube_context;
+  std::string lease_namespace = "kube-system";
+  std::string lease_name = "berth";
+  bool observe = false;
   control::ServiceOptions service;
 };
 

@@ -33,6 +33,11 @@ TEST(ServerOptionsTest, RefusesFlagsThatClashOrExposeTokens) {
       {{.backend = "slurm"}, "use local or kubernetes"},
       {{.backend = "local", .kubeconfig = "file"}, "mean nothing to the local backend"},
       {{.kube_context = "name"}, "mean nothing to the local backend"},
+      {{.observe = true}, "--observe is for a cluster"},
+      {{.lease = "name"}, "--lease is for a cluster"},
+      {{.kubeconfig = "file", .lease = "name", .observe = true}, "takes no Lease"},
+      {{.kubeconfig = "file", .lease = "a/b/c"}, "NAME or NAMESPACE/NAME"},
+      {{.kubeconfig = "file", .lease = "space/"}, "--lease: "},
       {{.single_user = true, .shared = true}, "give one of them"},
       {{.shared = true}, "needs root"},
   };

@@ -14,8 +14,10 @@ namespace {
 constexpr int kMaxRequestsInFlight = 64;
 constexpr int kMaxRetries = 10;
 constexpr Duration kRequestTimeout = std::chrono::seconds(65);
+constexpr Duration kLeaseRequestTimeout = std::chrono::seconds(5);
 constexpr Duration kMaxRetryAfter = std::chrono::seconds(60);
 constexpr Duration kMinRefreshInterval = std::chrono::seconds(5);
+constexpr std::string_view kWithoutLease = "this server does not hold the Lease";
 
 }  // namespace
 
@@ -50,20 +52,27 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
       : client_(client), request_(std::move(request)), done_(std::move(done)) {}
   ~Exchange() override { Release(); }
 
-  bool is_stream() const { return static_cast<bool>(request_.on_data); }
+  // Whether it counts against the limit of requests in flight.
+  bool is_limited() const { return !is_stream() && !request_.is_for_lease; }
 
   void SetPaused(bool paused) override {
     if (call_) call_->SetPaused(paused);
   }
 
   void Start() {
+    if (request_.method != "GET" && client_.access_.read_only) {
+      return Refuse("this server only observes the cluster");
+    }
+    if (needs_leave() && std::chrono::steady_clock::now() >= client_.writes_end_) {
+      return Refuse(kWithoutLease);
+    }
     identity_ = client_.identity_;
     net::HttpRequest http{.method = request_.method,
                           .url = identity_->base_url + request_.path,
                           .headers = identity_->headers,
                           .body = request_.body,
                           .route = identity_->route,
-                          .timeout = is_stream() ? Duration::zero() : kRequestTimeout,
+                          .timeout = timeout(),
                           .on_data = request_.on_data};
     http.headers.emplace_back("Accept: application/json, */*");
     if (request_.method != "GET") {
@@ -71,14 +80,36 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
                                     ? "Content-Type: application/merge-patch+json"
                                     : "Content-Type: application/json");
     }
-    if (!is_stream()) ++client_.requests_in_flight_;
-    call_ = (is_stream() ? client_.streams_ : client_.requests_)
-                .Send(std::move(http), [this](Result<Response> got) { OnEnd(std::move(got)); });
+    if (is_limited()) ++client_.requests_in_flight_;
+    if (needs_leave()) client_.writes_in_flight_.push_back(this);
+    call_ =
+        channel().Send(std::move(http), [this](Result<Response> got) { OnEnd(std::move(got)); });
+  }
+
+  void Refuse(std::string_view why) {
+    Release();
+    timer_ = client_.loop_.After(Duration::zero(), [this, why] {
+      std::exchange(done_, nullptr)(Fail(ErrorCode::kUnavailable, "{}", why));
+    });
   }
 
  private:
+  bool is_stream() const { return static_cast<bool>(request_.on_data); }
+  bool needs_leave() const { return request_.method != "GET" && !request_.is_for_lease; }
+
+  Duration timeout() const {
+    if (is_stream()) return Duration::zero();
+    return request_.is_for_lease ? kLeaseRequestTimeout : kRequestTimeout;
+  }
+
+  net::HttpClient& channel() const {
+    if (is_stream()) return client_.streams_;
+    return request_.is_for_lease ? client_.lease_requests_ : client_.requests_;
+  }
+
   void Release() {
-    if (call_ && !is_stream()) {
+    if (call_ && needs_leave()) std::erase(client_.writes_in_flight_, this);
+    if (call_ && is_limited()) {
       --client_.requests_in_flight_;
       if (!client_.waiting_requests_.empty()) client_.DispatchSoon();
     }
@@ -98,7 +129,7 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
     } else if (response->status == 401 && !client_.refresh_problem_.empty()) {
       response = Fail(ErrorCode::kUnauthenticated, "{}", client_.refresh_problem_);
     } else if (IsTransient(response) && response->retry_after > Duration::zero() &&
-               ++retries_ <= kMaxRetries) {
+               !request_.is_for_lease && ++retries_ <= kMaxRetries) {
       timer_ = client_.loop_.After(std::min(response->retry_after, kMaxRetryAfter),
                                    [this] { client_.Enqueue(shared_from_this()); });
       return;
@@ -126,6 +157,7 @@ Client::Client(net::EventLoop& loop, Access access, Identity identity)
       access_(std::move(access)),
       requests_(loop, net::HttpClient::Mode::kShared),
       streams_(loop, net::HttpClient::Mode::kOwnConnection),
+      lease_requests_(loop, net::HttpClient::Mode::kShared),
       identity_(std::make_shared<Identity>(std::move(identity))),
       next_refresh_(identity_->expiry) {}
 
@@ -135,8 +167,30 @@ Call Client::Send(Request request, Callback<Response> done) {
   return exchange;
 }
 
+void Client::RetireConnections() {
+  requests_.RetireConnections();
+  lease_requests_.RetireConnections();
+}
+
+void Client::AbandonWrites() {
+  while (!writes_in_flight_.empty()) writes_in_flight_.back()->Refuse(kWithoutLease);
+}
+
+Subscription Client::OnDistrust(Task task) {
+  std::erase_if(on_distrust_, [](const auto& other) { return other.expired(); });
+  auto subscription = std::make_shared<Task>(std::move(task));
+  on_distrust_.push_back(subscription);
+  return subscription;
+}
+
+void Client::DistrustViews() {
+  for (const auto& subscription : std::vector(on_distrust_)) {
+    if (const auto task = subscription.lock()) (*task)();
+  }
+}
+
 void Client::Enqueue(const std::shared_ptr<Exchange>& exchange) {
-  (exchange->is_stream() ? waiting_streams_ : waiting_requests_).push_back(exchange);
+  (exchange->is_limited() ? waiting_requests_ : waiting_without_limit_).push_back(exchange);
   DispatchSoon();
 }
 
@@ -152,7 +206,7 @@ void Client::Dispatch() {
     if (const auto exchange = queue.front().lock()) exchange->Start();
     queue.pop_front();
   };
-  while (!waiting_streams_.empty()) start_first(waiting_streams_);
+  while (!waiting_without_limit_.empty()) start_first(waiting_without_limit_);
   while (!waiting_requests_.empty() && requests_in_flight_ < kMaxRequestsInFlight) {
     start_first(waiting_requests_);
   }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "base/worker.h"
@@ -22,6 +24,8 @@ struct Request {
   std::string body;
   // As in net::HttpRequest. A request with this gets a connection of its own, and no time limit.
   std::function<void(std::string_view)> on_data;
+  // For the Lease alone: it waits behind no other request, needs no leave to write, and fails soon.
+  bool is_for_lease = false;
 };
 
 using Response = net::HttpResponse;
@@ -54,7 +58,19 @@ class Client {
   [[nodiscard]] Call Send(Request request, Callback<Response> done);
 
   // For when a connection has gone silent, since others may have too.
-  void RetireConnections() { requests_.RetireConnections(); }
+  void RetireConnections();
+
+  // Writes are allowed from the start, unless the access is read-only. One whose turn comes while
+  // they are not fails as kUnavailable, without being sent.
+  void AllowWritesUntil(std::chrono::steady_clock::time_point end) { writes_end_ = end; }
+  void ForbidWrites() { writes_end_ = {}; }
+  bool has_writes_in_flight() const { return !writes_in_flight_.empty(); }
+  // Fails the writes in flight, so that none that is stuck on its way arrives much later.
+  void AbandonWrites();
+
+  // `task` runs on each DistrustViews, which says that whatever was read so far must be read again.
+  [[nodiscard]] Subscription OnDistrust(Task task);
+  void DistrustViews();
 
  private:
   class Exchange;
@@ -70,6 +86,7 @@ class Client {
   const Access access_;
   net::HttpClient requests_;
   net::HttpClient streams_;
+  net::HttpClient lease_requests_;
 
   std::shared_ptr<const Identity> identity_;
   Time next_refresh_;
@@ -78,8 +95,11 @@ class Client {
   std::string refresh_problem_;
 
   Queue waiting_requests_;
-  Queue waiting_streams_;
+  Queue waiting_without_limit_;
   int requests_in_flight_ = 0;
+  std::vector<Exchange*> writes_in_flight_;
+  std::chrono::steady_clock::time_point writes_end_ = std::chrono::steady_clock::time_point::max();
+  std::vector<std::weak_ptr<Task>> on_distrust_;
   Subscription dispatch_;
   std::shared_ptr<void> alive_ = std::make_shared<bool>();
   Worker worker_;

@@ -37,9 +37,11 @@ class ClientTest : public testing::Test, public net::HttpHandler {
     ADD_FAILURE() << why;
   }
 
-  Result<Response> Get() {
+  Result<Response> Get() { return Fetch({.path = "/"}); }
+
+  Result<Response> Fetch(Request request) {
     Result<Response> result;
-    const Call call = client->Send({.path = "/"}, [&](Result<Response> response) {
+    const Call call = client->Send(std::move(request), [&](Result<Response> response) {
       result = std::move(response);
       loop.Stop();
     });
@@ -81,6 +83,48 @@ TEST_F(ClientTest, AbandonedCallsGiveUpTheirPlaces) {
   };
   EXPECT_TRUE(Get());
   EXPECT_LE(targets.size(), 65U);
+}
+
+TEST_F(ClientTest, AReadOnlyClientSendsNoWrite) {
+  answer = [](net::ServerReply& reply) { reply.Send({200, "text/plain"}, ""); };
+  client = Client::Open(loop, {.server = client->access().server, .read_only = true}).value();
+  for (const char* method : {"POST", "PUT", "PATCH", "DELETE"}) {
+    EXPECT_FALSE(Fetch({.method = method, .path = "/write"}));
+    EXPECT_FALSE(Fetch({.method = method, .path = "/write", .is_for_lease = true}));
+  }
+  EXPECT_TRUE(Get());
+  EXPECT_THAT(targets, testing::ElementsAre("/"));
+}
+
+TEST_F(ClientTest, WritesStopAtTheirDeadline) {
+  answer = [](net::ServerReply& reply) { reply.Send({200, "text/plain"}, ""); };
+  client->AllowWritesUntil(std::chrono::steady_clock::now() + std::chrono::hours(1));
+  EXPECT_TRUE(Fetch({.method = "POST", .path = "/early"}));
+  client->AllowWritesUntil(std::chrono::steady_clock::now());
+  EXPECT_FALSE(Fetch({.method = "POST", .path = "/late"}));
+  EXPECT_TRUE(Get());
+  EXPECT_THAT(targets, testing::ElementsAre("/early", "/"));
+}
+
+TEST_F(ClientTest, ARenewalPassesStuckWritesWhichThenFailWithTheLease) {
+  answer = [&](net::ServerReply& reply) {
+    if (targets.back() != "/stuck") reply.Send({200, "text/plain"}, "");
+  };
+  size_t failures = 0;
+  std::vector<Call> calls(200);
+  for (Call& call : calls) {
+    call =
+        client->Send({.method = "POST", .path = "/stuck"}, [&](const Result<Response>& response) {
+          EXPECT_FALSE(response);
+          if (++failures == calls.size()) loop.Stop();
+        });
+  }
+  EXPECT_TRUE(Fetch({.method = "PATCH", .path = "/lease", .is_for_lease = true}));
+  EXPECT_EQ(failures, 0U);
+  client->ForbidWrites();
+  client->AbandonWrites();
+  loop.Run();
+  EXPECT_FALSE(client->has_writes_in_flight());
 }
 
 TEST_F(ClientTest, ALogGoesOnAfterABreak) {

@@ -21,7 +21,8 @@ bool NeedsRelist(int64_t status, std::string_view message) {
 Informer::Informer(Client& client, Options options)
     : client_(client),
       options_(std::move(options)),
-      problem_(fmt::format("still listing {}", options_.path)) {
+      problem_(fmt::format("still listing {}", options_.path)),
+      distrust_(client.OnDistrust([this] { Retry("another server has been at work", true); })) {
   List("");
 }
 

@@ -62,6 +62,7 @@ class Informer {
   Call call_;
   Subscription timer_;
   Subscription catching_up_;
+  Subscription distrust_;
 };
 
 }  // namespace berth::kube

@@ -1,7 +1,7 @@
 berth_library(backend_kubernetes
   SOURCES attempt.cc cluster_view.cc gate.cc inventory.cc kubernetes_backend.cc manifests.cc
           names.cc outcome.cc removal.cc replica.cc step.cc
-          volume_binding.cc volume_catalog.cc volume_objects.cc
+          leased_backend.cc volume_binding.cc volume_catalog.cc volume_objects.cc
           volume_rules.cc volumes.cc
           pod_rule_selectors.cc
   PUBLIC berth_backends berth_net

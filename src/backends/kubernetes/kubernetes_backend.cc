@@ -9,6 +9,7 @@
 
 #include "backends/kubernetes/attempt.h"
 #include "backends/kubernetes/cluster_view.h"
+#include "backends/kubernetes/leased_backend.h"
 #include "backends/kubernetes/removal.h"
 #include "base/log.h"
 #include "kube/access.h"
@@ -28,7 +29,7 @@ class KubernetesBackend final : public control::Backend {
             [](const std::string& problem) { LogWarning("cannot sweep yet: {}", problem); }) {}
 
   control::BackendTraits traits() const override {
-    return {.name = "kubernetes", .runs_images = true};
+    return {.name = "kubernetes", .runs_images = true, .observes = client_->access().read_only};
   }
 
   void Connect(EventSink sink) override {
@@ -229,8 +230,13 @@ class KubernetesBackend final : public control::Backend {
 Result<std::unique_ptr<control::Backend>> OpenKubernetesBackend(net::EventLoop& loop,
                                                                 const KubernetesOptions& options) {
   BERTH_ASSIGN(kube::Access access, kube::FindAccess(options.kubeconfig, options.context));
+  access.read_only = options.observe;
   BERTH_ASSIGN(auto client, kube::Client::Open(loop, std::move(access)));
-  return std::make_unique<kubernetes::KubernetesBackend>(std::move(client), options.install_id);
+  kube::Client& shared_client = *client;
+  auto backend =
+      std::make_unique<kubernetes::KubernetesBackend>(std::move(client), options.install_id);
+  if (options.observe) return backend;
+  return kubernetes::UnderLease(std::move(backend), shared_client, options);
 }
 
 }  // namespace berth::backends

@@ -16,6 +16,11 @@ struct KubernetesOptions {
   std::string context;
   // Tells this state folder's objects from other servers'. Lower-case letters and digits.
   std::string install_id;
+  // Write nothing to the cluster, and take no Lease.
+  bool observe = false;
+  // Only the server that holds this Lease acts.
+  std::string lease_namespace;
+  std::string lease_name;
 };
 
 // A cluster's nodes, with replicas as pods. Fails only on unusable credentials: an API server that
