@@ -135,7 +135,7 @@ def test_dropped_jobs_are_counted_by_cause(sim: Simulator) -> None:
         "no_submit_time": 1,
         "too_large": 1,
         "over_max_time": 1,
-        "never_fits": 1,
+        "still_waiting": 1,
     }
     text = sim.run(trace, config=config).stdout
     assert "2 jobs had no run time (first job 2)" in text

@@ -64,6 +64,8 @@ std::string RunTime(const v1::Job& job) {
 }
 
 std::string ShortReason(const v1::Job& job) {
+  constexpr size_t kLongest = 50;
+  if (job.state() == v1::Job::queued && job.message().size() <= kLongest) return job.message();
   if (job.state() == v1::Job::succeeded || job.state() == v1::Job::running ||
       job.reason() == v1::Job::State_Name(job.state())) {
     return "";

@@ -203,6 +203,9 @@ Result<int> Submit(const Invocation& invocation) {
   const v1::Job& job = response.job();
   Remark(
       fmt::format("job {} in queue {}: {}", job.id(), job.queue(), DescribeTotals(job.totals())));
+  if (job.state() == v1::Job::queued && job.reason() != "submitted") {
+    Remark("it cannot start as things stand. " + job.message());
+  }
   return invocation.WantsJson() ? PrintJson(job) : Print(fmt::format("{}\n", job.id()));
 }
 

@@ -162,16 +162,15 @@ Result<> Admission::CheckRunnable(const v1::Role& role, int64_t gpu_milli) const
                 role.image());
 }
 
+// Work over a quota is not refused: it waits for the operator to raise that.
 Result<> Admission::CheckFeasible(const JobRecord& job) const {
+  if (job.definition.spec().wait_for_nodes()) return {};
   const std::optional<core::Obstacle> obstacle = scheduler_.CheckFeasible(ToCore(job));
-  if (!obstacle) return {};
-  const bool is_quota =
-      obstacle->cause == core::Cause::kQueueLimit || obstacle->cause == core::Cause::kUserLimit;
-  if (!is_quota && job.definition.spec().wait_for_nodes()) return {};
-  return Fail(ErrorCode::kRefused, "the job could never start. {} {}",
-              DescribeObstacle(job, *obstacle),
-              is_quota ? "Ask for less, or use another queue."
-                       : "Change the request, or give --wait-for-nodes to queue it all the same.");
+  if (!obstacle || IsQuota(obstacle->cause)) return {};
+  return Fail(ErrorCode::kRefused,
+              "the job could never start. {} Change the request, or give --wait-for-nodes to "
+              "queue it all the same.",
+              DescribeObstacle(job, *obstacle));
 }
 
 }  // namespace berth::control

@@ -92,8 +92,7 @@ TEST_F(ControllerTest, PriorityAndQueueCanChangeWhileAJobWaits) {
   const JobId running = Submit(kWholeCluster);
   Submit(kWholeCluster);
   const JobId raised = Submit(kWholeCluster);
-  EXPECT_THAT(Call(&Service::UpdateJob, R"({"id": 3, "queue": "small"})").error().message,
-              HasSubstr("limited to 8"));
+  EXPECT_EQ(Call(&Service::UpdateJob, R"({"id": 3, "queue": "small"})")->reason(), "queue_limit");
   ASSERT_TRUE(Call(&Service::UpdateJob, R"({"id": 3, "queue": "big", "priority": 5})"));
   EXPECT_THAT(Call(&Service::ListJobs, R"({"queue": "big"})")->jobs(), SizeIs(1));
   EndGang(running);

@@ -159,6 +159,10 @@ std::string ExclusionCode(const core::Exclusion& exclusion) {
 
 }  // namespace
 
+bool IsQuota(Cause cause) {
+  return cause == Cause::kQueueLimit || cause == Cause::kUserLimit || cause == Cause::kGuaranteed;
+}
+
 const char* ReasonCode(Cause cause) {
   switch (cause) {
     case Cause::kNone: return "ready";

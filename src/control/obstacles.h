@@ -10,6 +10,8 @@
 
 namespace berth::control {
 
+// Whether a queue's quota holds the job back, whatever room there is.
+bool IsQuota(core::Cause cause);
 // The stable code.
 const char* ReasonCode(core::Cause cause);
 // A few words, for a list of jobs.

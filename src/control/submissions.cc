@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "control/explanations.h"
+#include "control/obstacles.h"
 #include "control/placements.h"
 #include "control/then.h"
 #include "control/to_core.h"
@@ -132,6 +133,11 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending) {
     if (accepted.count++ > 0) continue;
     accepted.first_job = job.id;
     accepted.job = ToFullJob(job, pending.caller);
+    // One that will wait until someone acts says so at once.
+    if (const auto obstacle = controller_.scheduler().CheckFeasible(ToCore(job))) {
+      accepted.job->set_reason(ReasonCode(obstacle->cause));
+      accepted.job->set_message(DescribeObstacle(job, *obstacle));
+    }
   }
   if (!request.idempotency_key().empty()) {
     SubmissionRow row{pending.caller.name, request.idempotency_key()};

@@ -54,7 +54,7 @@ TEST_F(SubmissionsTest, WhatCanNeverRunIsRefusedWithTheNumbers) {
       {R"("gpus": 1, "gpuType": "a100")", "there is only NVIDIA-H100-80GB"},
       {R"("nodeSelector": {"disk": "fast"})", "lack the label disk=fast"},
       {R"("resources": {"example.com/nic": 1})", "have no example.com/nic"},
-      {R"("gpus": 8, "queue": "small", "waitForNodes": true)", "queue small is limited to 4"},
+
       {R"("queue": "smal")", "did you mean small?"},
       {R"("image": "python:3")", "cannot run python:3"},
   };
@@ -64,6 +64,15 @@ TEST_F(SubmissionsTest, WhatCanNeverRunIsRefusedWithTheNumbers) {
     EXPECT_THAT(response.error().message, HasSubstr(expected));
   }
   EXPECT_THAT(disk_.jobs, IsEmpty());
+}
+
+TEST_F(SubmissionsTest, AJobLargerThanItsQuotaWaitsAndSaysSo) {
+  ASSERT_TRUE(Configure(R"({"queues": [{"name": "small", "limit": {"gpus": 4}}]})"));
+  const v1::Job job = TrySubmit(R"("gpus": 8, "queue": "small")")->job();
+  EXPECT_THAT(job.message(), HasSubstr("queue small is limited to 4"));
+  EXPECT_EQ(State(Submit(R"("gpus": 4, "queue": "small")")), v1::Job::starting);
+  ASSERT_TRUE(Configure(R"({"queues": [{"name": "small"}]})"));
+  EXPECT_EQ(State(job.id()), v1::Job::starting);
 }
 
 TEST_F(SubmissionsTest, AJobMayWaitForNodes) {

@@ -16,12 +16,6 @@ constexpr Duration kBetweenRounds = std::chrono::milliseconds(500);
 constexpr Duration kBetweenSteps = std::chrono::milliseconds(20);
 constexpr int kJobsPerStep = 200;
 
-bool IsOverLimit(Cause cause) { return cause == Cause::kQueueLimit || cause == Cause::kUserLimit; }
-
-bool NeedsNodes(Cause cause) {
-  return !IsOverLimit(cause) && cause != Cause::kGuaranteed && cause != Cause::kEvicting;
-}
-
 size_t Digest(std::string_view cause, bool admissible) {
   return (std::hash<std::string_view>()(cause) | 2U) ^ (admissible ? 1U : 0U);
 }
@@ -34,7 +28,7 @@ internal::Verdict About(const JobRecord& job) {
 }
 
 bool IsAdmissible(const core::Obstacle& obstacle) {
-  return !obstacle.permanent && !IsOverLimit(obstacle.cause);
+  return !obstacle.permanent && !IsQuota(obstacle.cause);
 }
 
 }  // namespace
@@ -95,7 +89,7 @@ bool Verdicts::Judge(JobId id, size_t& digest, internal::Verdict& verdict) {
     verdict = About(job);
     verdict.set_reason(ReasonCode(obstacle.cause));
     verdict.set_message(fmt::format("{} See `berth why {}`.", DescribeCause(job, obstacle), id));
-    verdict.set_needs_nodes(NeedsNodes(obstacle.cause));
+    verdict.set_needs_nodes(!IsQuota(obstacle.cause) && obstacle.cause != Cause::kEvicting);
     verdict.set_admissible(IsAdmissible(obstacle));
     return true;
   }

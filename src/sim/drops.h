@@ -23,7 +23,7 @@ inline constexpr DropCause kNoRunTime{"no_run_time", "had no run time"};
 inline constexpr DropCause kNoTimeLimit{"no_time_limit", "had no requested time"};
 inline constexpr DropCause kNotEnded{"not_ended", "had not ended when the trace was made"};
 inline constexpr DropCause kTooLarge{"too_large", "needed more than the whole machine"};
-inline constexpr DropCause kNeverFits{"never_fits", "could never start on these nodes and quotas"};
+inline constexpr DropCause kNeverFits{"never_fits", "could never start on these nodes"};
 inline constexpr DropCause kOverMaxTime{"over_max_time", "asked for over the queue's maximum time"};
 inline constexpr DropCause kRefused{"refused", "could not be submitted"};
 inline constexpr DropCause kNoRoom{"no_room", "did not fit when offered"};
