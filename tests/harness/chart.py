@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 from harness.cluster import Cluster, Object, binary
 from harness.server import REPOSITORY, wait_for
@@ -34,3 +35,13 @@ def chart_token(cluster: Cluster, values: Object | None = None, release: str = "
     path = f"/api/v1/namespaces/berth/serviceaccounts/{account}/token"
     token: str = cluster.call("POST", path, {"spec": {}})["status"]["token"]
     return token
+
+
+def chart_kubeconfig(
+    cluster: Cluster, values: Object | None = None, release: str = "berth"
+) -> Path:
+    """The same, as a kubeconfig."""
+    path = cluster.dir / f"{release}.conf"
+    user = {"token": chart_token(cluster, values, release)}
+    path.write_text(json.dumps(cluster.config(user, "berth")))
+    return path
