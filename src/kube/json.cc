@@ -45,6 +45,8 @@ std::string Json::literal() const {
   return value_ != nullptr && value_->is_number() ? json::serialize(*value_) : string();
 }
 
+void Json::AppendTo(std::string& out) const { out += json::serialize(*value_); }
+
 int64_t Json::integer() const {
   return value_ != nullptr && value_->is_int64() ? value_->get_int64() : 0;
 }

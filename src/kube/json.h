@@ -32,6 +32,8 @@ class Json {
   std::string string() const { return std::string(text()); }
   // The text of a string, or of a number.
   std::string literal() const;
+  // Appends it as JSON. It must not be missing.
+  void AppendTo(std::string& out) const;
   int64_t integer() const;
   bool is_true() const;
   std::optional<Time> time() const;

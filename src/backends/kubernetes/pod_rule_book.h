@@ -15,7 +15,9 @@ namespace berth::backends::kubernetes {
 class PodRuleBook {
  public:
   struct Listener {
-    // What Describe gives for this pod has changed, because of another object.
+    // What Describe gives for this pod has changed, because of another object. It may be called
+    // from inside Observe and Forget, and may call Describe. Pass such changes on before the pod
+    // that was observed, whose rules may rest on them.
     std::function<void(const std::string& uid)> on_change;
     Task on_problem_changed;
   };

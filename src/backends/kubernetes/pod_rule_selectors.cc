@@ -29,6 +29,7 @@ Result<Requirement> ReadRequirement(kube::Json expression) {
     return Invalid("the operator {} on {} needs one whole number", name, requirement.key);
   }
   std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
   return requirement;
 }
 
