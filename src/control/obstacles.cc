@@ -198,6 +198,13 @@ std::string SummariseObstacle(const core::Obstacle& obstacle) {
                          Amount(quota.resource, quota.allowed, quota.gpu_type));
     case Cause::kGuaranteed: return "the room is guaranteed to other queues";
     case Cause::kResources:
+      for (const core::Exclusion& exclusion : fit.exclusions) {
+        if (exclusion.rule == NodeRule::kAttachment) return "no node can attach its volumes";
+        if (exclusion.rule == NodeRule::kTogether || exclusion.rule == NodeRule::kApart ||
+            exclusion.rule == NodeRule::kSpread) {
+          return "held back by " + exclusion.detail;
+        }
+      }
       if (fit.needed <= fit.free) return "waits for room";
       return fmt::format("needs {}, {} free", Amount(fit.resource, fit.needed),
                          Number(fit.resource, fit.free));

@@ -1,5 +1,6 @@
 #include "control/pod_rules.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace berth::control {
@@ -51,6 +52,12 @@ core::Attachment ToAttachment(const internal::Attachment& attachment) {
   return {.resource = attachment.resource(), .volume = attachment.volume()};
 }
 
+bool ToleratesCordon(const v1::Toleration& toleration) {
+  return (toleration.key().empty() || toleration.key() == "node.kubernetes.io/unschedulable") &&
+         (toleration.operator_() == "Exists" || toleration.value().empty()) &&
+         (toleration.effect().empty() || toleration.effect() == "NoSchedule");
+}
+
 }  // namespace
 
 void ApplyRules(const internal::PodRules& rules, core::Role& role) {
@@ -58,7 +65,8 @@ void ApplyRules(const internal::PodRules& rules, core::Role& role) {
                 .preferences = ConvertEach(rules.preferences(), ToPreference),
                 .relations = ConvertEach(rules.relations(), ToRelation),
                 .marks = {rules.marks().begin(), rules.marks().end()},
-                .attachments = ConvertEach(rules.attachments(), ToAttachment)};
+                .attachments = ConvertEach(rules.attachments(), ToAttachment),
+                .ignores_cordon = std::ranges::any_of(rules.tolerations(), ToleratesCordon)};
 }
 
 void ApplyRules(const internal::PodRules& rules, core::Occupant& occupant) {

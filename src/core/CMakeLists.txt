@@ -2,7 +2,7 @@ berth_library(core
   SOURCES backfill.cc backlog.cc cluster.cc diagnosis.cc evictor.cc explainer.cc forecast.cc form.cc
           gang.cc holds.cc index.cc lineup.cc offer.cc outlook.cc pass.cc placer.cc predictor.cc
           queues.cc quotas.cc reserver.cc room.cc running.cc scheduler.cc scorer.cc snapshots.cc spot.cc state.cc
-          topology.cc validate.cc
+          company.cc rules.cc seater.cc ties.cc topology.cc validate.cc
   PUBLIC berth_base
   PRIVATE Boost::headers)
 # As one unit it builds in a third of the time, and its many small steps are inlined.
@@ -14,7 +14,7 @@ endif()
 
 berth_test(core
   SOURCES evictor_test.cc explainer_test.cc index_test.cc pass_test.cc placer_test.cc quotas_test.cc
-          scheduler_test.cc testing/scan_model.cc
+          rules_test.cc scheduler_test.cc testing/scan_model.cc
   LIBRARIES berth_core Boost::headers)
 if(BERTH_TESTS)
   set_target_properties(core_test PROPERTIES UNITY_BUILD ON)

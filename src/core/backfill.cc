@@ -97,7 +97,7 @@ void Backfiller::Enter(Form& form, std::span<const std::pair<double, double>> bu
   const bool by_age = state_.policy.order == Order::kEasy;
   std::optional<Rank> best;
   for (const Line* line : form.lines) {
-    const auto& [account, own_form, priority, preemptible, aged] = line->kind;
+    const auto& [account, own_form, priority, preemptible, traits] = line->kind;
     if (!preemptible && line->least_limit > reach) continue;
     const Rank rank{!account->queue->guaranteed,
                     -int64_t{priority},
@@ -119,7 +119,7 @@ void Backfiller::Open(Form& form) {
 }
 
 void Backfiller::Enter(const Line& line) {
-  const auto& [account, form, priority, preemptible, aged] = line.kind;
+  const auto& [account, form, priority, preemptible, traits] = line.kind;
   const Duration reach = preemptible ? kForever : reach_[form];
   if (line.least_limit > reach) return;
   const bool by_age = state_.policy.order == Order::kEasy;

@@ -9,13 +9,18 @@ namespace {
 // Before any amount of use or of work.
 constexpr double kAgedKey = -1;
 
+Line::Kind KindOf(const Job& job, bool aged) {
+  const int traits = (aged ? 1 : 0) | (job.never_preempts ? 2 : 0) | (job.repairs ? 4 : 0);
+  return {job.account, job.form.get(), job.priority, job.preemptible, traits};
+}
+
 }  // namespace
 
 void Backlog::Add(Job& job) {
   Account& account = *job.account;
   const bool shortest = policy_.order == Order::kShortest;
   const bool aged = shortest && Aged(job);
-  const Line::Kind kind{&account, job.form.get(), job.priority, job.preemptible, aged};
+  const Line::Kind kind = KindOf(job, aged);
   std::unique_ptr<Line>& line = lines_[kind];
   const bool fresh = !line;
   if (fresh) line = std::make_unique<Line>(Line{.kind = kind, .shortest_first = shortest && !aged});
@@ -63,8 +68,7 @@ void Backlog::Remove(Job& job) {
 
 const Line* Backlog::LineLike(const Job& job) const {
   if (job.account->lines.empty()) return nullptr;
-  const auto found =
-      lines_.find({job.account, job.form.get(), job.priority, job.preemptible, false});
+  const auto found = lines_.find(KindOf(job, false));
   return found == lines_.end() ? nullptr : found->second.get();
 }
 
@@ -89,7 +93,8 @@ Standing Backlog::StandingOf(const Job& job) const {
   if (policy_.order == Order::kShortest) {
     key = Aged(job) ? kAgedKey : ToSeconds(job.predicted) * job.form->size;
   }
-  return {-int64_t{job.priority}, key, job.submitted, job.id};
+  const int64_t rank = job.repairs ? std::numeric_limits<int64_t>::min() : -int64_t{job.priority};
+  return {rank, key, job.submitted, job.id};
 }
 
 Standing Backlog::StandingOf(const Job& job, double burden) const {

@@ -19,8 +19,9 @@ namespace berth::core {
 
 // Jobs that differ only in age and length: where one cannot start for lack of room, none can.
 struct Line {
-  // The account, the form, the priority, preemptible, and under Order::kShortest whether aged.
-  using Kind = std::tuple<Account*, Form*, int32_t, bool, bool>;
+  // The account, the form, the priority, preemptible, and as bits: under Order::kShortest whether
+  // aged, never_preempts, and repairs.
+  using Kind = std::tuple<Account*, Form*, int32_t, bool, int>;
 
   Kind kind;
   JobTree<SortBy::kAge> by_age;

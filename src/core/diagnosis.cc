@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "core/offer.h"
+#include "core/seater.h"
 
 namespace berth::core {
 namespace {
@@ -19,6 +20,10 @@ class RoleCount {
     level_name_ = own.empty() ? form.topology.required : own;
     fence_ = {{state.topology.Find(level_name_), state.topology.Find(form.topology.required)},
               true};
+    const Bans none;
+    const GangSearch search{form, rooms, {}, none};
+    std::optional<Seater> seater;
+    if (form.tied()) seater.emplace(state.cluster, state.topology, search);
     ForEachNode(state.cluster.present(), [&](NodeId node) {
       ++nodes_;
       if (!usable[node]) {
@@ -27,6 +32,7 @@ class RoleCount {
         CountRoom(node, rooms.At(node));
       }
     });
+    if (seater) CountTies(*seater);
   }
 
   Obstacle Result() const {
@@ -35,7 +41,7 @@ class RoleCount {
     fit = {.role = role_, .replicas = count(), .nodes = nodes_, .nodes_fitting = nodes_fitting_};
     for (const auto& [key, exclusion] : exclusions_) fit.exclusions.push_back(exclusion);
     std::ranges::stable_sort(fit.exclusions, std::greater(), &Exclusion::nodes);
-    fit.replicas_fitting = Best({.one_product = true}).first;
+    fit.replicas_fitting = std::min(Best({.one_product = true}).first, most_tied_);
     if (fence_.levels[0] != nullptr) {
       const auto [replicas, node] = Best(fence_);
       fit.level = level_name_;
@@ -45,7 +51,7 @@ class RoleCount {
     NameScarcest(fit);
     if (fit.replicas_fitting == count() && !fit.level.empty()) {
       obstacle.cause = Cause::kTopology;
-    } else if (fit.free >= fit.needed) {
+    } else if (fit.free >= fit.needed && most_tied_ >= count()) {
       obstacle.cause = Cause::kFragmentation;
     }
     return obstacle;
@@ -114,6 +120,24 @@ class RoleCount {
                               lacking.resource == kGpuId ? most_gpu : room.free[lacking.resource]);
   }
 
+  // Seats what replicas it can, and counts the nodes that have room for the next but refuse it.
+  void CountTies(Seater& seater) {
+    Company& company = seater.company();
+    Offers open = offers_;
+    for (Offer& offer : open)
+      offer.capacity = std::min(offer.capacity, company.Most(role_, offer.node));
+    const int seated = seater.SeatMost(role_, open);
+    if (seated == count()) return;
+    NodeSet refusing(state_.cluster.size());
+    for (const Offer& offer : offers_) {
+      const auto refusal = company.Check(role_, offer.node);
+      if (!refusal || !seater.HasRoom(role_, offer) || refusing.test_set(offer.node)) continue;
+      Exclude(refusal->rule, refusal->key, {});
+      if (company.SeatedOn(offer.node) == 0) --nodes_fitting_;
+      most_tied_ = seated;
+    }
+  }
+
   // The most that one replica could have of the product here.
   int64_t CountGpus(const Room& room, ProductId product) {
     int64_t most = 0;
@@ -160,6 +184,8 @@ class RoleCount {
   Fence fence_;
   int nodes_ = 0;
   int nodes_fitting_ = 0;
+  // The replicas that its relations and attachments allow, if those hold it back.
+  int most_tied_ = std::numeric_limits<int>::max();
   std::map<std::tuple<NodeRule, std::string_view, std::string_view>, Exclusion> exclusions_;
   Offers offers_;
   Quantities free_;
@@ -208,7 +234,7 @@ std::optional<Obstacle> CheckTypes(const Cluster& cluster, const Form& form, int
 
 Obstacle DiagnoseNow(State& state, const Form& form) {
   FreeRooms rooms(state.cluster);
-  return Diagnose(state, form, rooms, state.cluster.schedulable());
+  return Diagnose(state, form, rooms, form.Schedulable(state.cluster));
 }
 
 std::optional<Obstacle> DiagnoseEver(State& state, Form& form) {

@@ -16,6 +16,7 @@
 
 namespace berth::core {
 
+// In a roster it stands for its whole gang.
 struct Victim {
   Job* job = nullptr;
   EvictionCause cause = EvictionCause::kPriority;
@@ -55,11 +56,17 @@ class Evictor {
   };
 
   void Survey();
+  void Shelter(Candidate& candidate, std::vector<Usage>& sheltered);
+  std::vector<Victim> Invite(std::span<const JobId> guests) const;
   Roster& RosterFor(const Job& job, const QueueState* entitled);
   std::optional<Admission> MakeQuota(const Job& job, std::span<const Victim> roster,
                                      std::vector<Victim>& victims);
+  bool Relieves(const Victim& victim, const Job& job, const Breach& breach);
+  bool Permits(const Job& job, const Slots& slots, std::span<const Victim> victims);
   bool StandInsHold(const Job& job, std::span<const Victim> victims);
   void Imagine(std::span<const Victim> victims, int sign);
+  // Lists each member of their gangs.
+  std::vector<Victim> Members(std::span<const Victim> victims) const;
   std::optional<EvictionPlan> MakeRoom(const Job& job, const Applicant& applicant, const Bans& bans,
                                        std::span<const Victim> forced,
                                        std::span<const std::span<const Victim>> rosters);

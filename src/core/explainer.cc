@@ -103,6 +103,7 @@ DryRun Explainer::Try(const Job& job) {
 }
 
 Tier Explainer::TierOf(const Job& job) {
+  if (job.repairs) return kRepairTier;
   return {state_.quotas.Entitle(job).queue != nullptr, job.priority};
 }
 
@@ -171,7 +172,8 @@ void Explainer::DescribeReservation(const Reservation& reservation, Explanation&
       return tenant.job->foreign() && !tenant.job->endless;
     });
   });
-  if (reservation.kept && !shared) explanation.starts_by = start;
+  // Backfill keeps clear of a reservation's room, but not of its relations.
+  if (reservation.kept && !shared && !reservation.job->form->tied()) explanation.starts_by = start;
 }
 
 bool Explainer::WouldStart(const Job& job) {
@@ -198,7 +200,7 @@ Remedies Explainer::FindRemedies(const Job& job, const Obstacle& obstacle) {
   other.limit = job.limit;
 
   state_.running.ForEach([&](const Job& each) {
-    if (each.preemptible) priorities.insert(int64_t{each.priority} + 1);
+    if (each.evictable()) priorities.insert(int64_t{each.priority} + 1);
   });
   priorities.erase(priorities.begin(), priorities.upper_bound(job.priority));
   priorities.erase(int64_t{std::numeric_limits<int32_t>::max()} + 1);

@@ -45,6 +45,11 @@ std::optional<Refusal> CheckLabels(const Pairs& selector, const Node& node, Node
   return std::nullopt;
 }
 
+bool Tolerated(const Taint& taint, const std::vector<Toleration>& tolerations) {
+  return std::ranges::any_of(tolerations,
+                             [&](const Toleration& each) { return Tolerates(each, taint); });
+}
+
 Needs NeedsOf(const Role& role, Cluster& cluster) {
   Quantities amounts;
   for (const Amount& amount : role.resources) {
@@ -69,6 +74,7 @@ void AddDemand(Usage& demand, ResourceId resource, int64_t amount, int count) {
 
 size_t HashRules(const Role& role) {
   size_t hash = role.tolerations.size();
+  if (!role.rules.constraints.empty()) hash += role.rules.HashConstraints();
   for (const auto& label : role.node_selector) boost::hash_combine(hash, label);
   return hash;
 }
@@ -101,14 +107,38 @@ bool GpuTypeMatches(std::string_view type, std::string_view product) {
 std::optional<Refusal> Filter::Check(const Node& node) const {
   if (auto refusal = CheckLabels(queue_selector, node, NodeRule::kQueueSelector)) return refusal;
   if (auto refusal = CheckLabels(selector, node, NodeRule::kSelector)) return refusal;
+  for (const NodeConstraint& constraint : constraints) {
+    if (!constraint.Admits(node)) return Refusal{NodeRule::kConstraint, constraint.source};
+  }
+  return CheckTaints(node);
+}
+
+std::optional<Refusal> Filter::CheckTaints(const Node& node) const {
   for (const Taint& taint : node.taints) {
-    const auto tolerates = [&](const Toleration& each) { return Tolerates(each, taint); };
-    if (taint.effect != TaintEffect::kPreferNoSchedule &&
-        std::ranges::none_of(tolerations, tolerates)) {
+    if (taint.effect != TaintEffect::kPreferNoSchedule && !Tolerated(taint, tolerations)) {
       return Refusal{NodeRule::kTaint, taint.key};
     }
   }
   return std::nullopt;
+}
+
+bool Filter::Selects(const Node& node) const {
+  const auto admits = [&](const NodeConstraint& each) {
+    return !each.is_affinity || each.Admits(node);
+  };
+  return !CheckLabels(queue_selector, node, NodeRule::kQueueSelector) &&
+         !CheckLabels(selector, node, NodeRule::kSelector) &&
+         std::ranges::all_of(constraints, admits);
+}
+
+const CachedNodes& Filter::Shunned(const Cluster& cluster) {
+  cluster.Refresh(shunned, [&](NodeId node) {
+    const Node& spec = cluster.spec(node);
+    const auto deters = [&](const Taint& taint) { return !Tolerated(taint, tolerations); };
+    return ((ignores_cordon && !spec.schedulable) || std::ranges::any_of(spec.taints, deters)) &&
+           !Check(spec);
+  });
+  return shunned;
 }
 
 const NodeSet& Filter::Nodes(const Cluster& cluster) {
@@ -159,18 +189,19 @@ const NodeSet& Shape::Nodes(const Cluster& cluster) {
 NodeSet Form::Nodes(const Cluster& cluster) const {
   NodeSet nodes(cluster.size());
   for (const Part& part : parts) nodes |= part.shape->Nodes(cluster);
-  return nodes &= cluster.schedulable();
+  return nodes &= Schedulable(cluster);
 }
 
 NodeSet Form::NodesWithRoom(const Cluster& cluster) const {
   NodeSet nodes(cluster.size());
   for (const Part& part : parts) {
-    if (!Index::Knows(part.shape->needs)) return cluster.schedulable();
+    if (!Index::Knows(part.shape->needs)) return Schedulable(cluster);
     const auto accepts = [&](ProductId product) {
       return part.shape->Preference(cluster, product) != Shape::kUnwanted;
     };
     cluster.index().Collect(part.shape->needs, accepts, nodes);
   }
+  if (ignores_cordon) nodes |= cluster.present() - cluster.schedulable();
   return nodes;
 }
 
@@ -179,7 +210,9 @@ const Setting* Forms::Intern(const Setting& setting) { return &*settings_.insert
 std::shared_ptr<Form> Forms::Intern(const std::vector<Role>& roles, const TopologyWish& topology,
                                     const Setting* setting) {
   size_t hash = topology.required.size();
-  for (const Role& role : roles) boost::hash_combine(hash, HashReplica(role) + role.count);
+  for (const Role& role : roles) {
+    boost::hash_combine(hash, HashReplica(role) + role.rules.HashTies() + role.count);
+  }
   if (const auto found = forms_.find(hash); found != forms_.end()) {
     for (const auto& form : found->second) {
       if (form->setting == setting && form->roles == roles && form->topology == topology) {
@@ -200,9 +233,12 @@ std::shared_ptr<Form> Forms::Intern(const std::vector<Role>& roles, const Topolo
     }
     AddDemand(form->demand, kGpuId, needs.gpu_milli(), role.count);
     form->replicas += role.count;
+    form->ignores_cordon &= role.rules.ignores_cordon;
   }
-  form->lone =
+  form->ties = marks_.Tie(form->roles);
+  form->single =
       form->replicas == 1 && topology.required.empty() && roles[0].topology.required.empty();
+  form->lone = form->single && !form->tied();
   const Quantities& demand = form->demand.resources;
   const double milli = demand[kGpuId] > 0 ? static_cast<double>(demand[kGpuId])
                                           : static_cast<double>(demand[kCpuId]) / kCpusLikeOneGpu;
@@ -237,18 +273,21 @@ std::shared_ptr<Filter> Forms::InternFilter(const Role& role, const Setting* set
   auto& list = filters_[HashRules(role)];
   for (const auto& filter : list) {
     if (filter->queue_selector == setting->selector && filter->selector == role.node_selector &&
-        filter->tolerations == role.tolerations) {
+        filter->tolerations == role.tolerations && filter->constraints == role.rules.constraints &&
+        filter->ignores_cordon == role.rules.ignores_cordon) {
       return filter;
     }
   }
   return list.emplace_back(
-      std::make_shared<Filter>(Filter{setting->selector, role.node_selector, role.tolerations}));
+      std::make_shared<Filter>(Filter{setting->selector, role.node_selector, role.tolerations,
+                                      role.rules.constraints, role.rules.ignores_cordon}));
 }
 
 void Forms::Sweep() {
   SweepTable(forms_);
   SweepTable(shapes_);
   SweepTable(filters_);
+  marks_.Sweep();
   sweep_at_ = std::max(kLeastSweep, 2 * forms_.size());
 }
 

@@ -15,6 +15,7 @@
 #include "core/index.h"
 #include "core/policy.h"
 #include "core/request.h"
+#include "core/ties.h"
 
 namespace berth::core {
 
@@ -40,10 +41,18 @@ struct Filter {
   Selector queue_selector;
   Labels selector;
   std::vector<Toleration> tolerations;
+  std::vector<NodeConstraint> constraints;
+  bool ignores_cordon = false;
   CachedNodes cache;
+  CachedNodes shunned;
 
   std::optional<Refusal> Check(const Node& node) const;
+  std::optional<Refusal> CheckTaints(const Node& node) const;
+  // Whether its selectors and its affinity admit the node.
+  bool Selects(const Node& node) const;
   const NodeSet& Nodes(const Cluster& cluster);
+  // Those that it takes only if no others will do.
+  const CachedNodes& Shunned(const Cluster& cluster);
 };
 
 // One replica's needs and rules.
@@ -88,7 +97,11 @@ struct Form {
   Usage demand;                // without products
   int64_t replicas = 0;
   // One replica, with no required topology.
+  bool single = false;
+  // It is single and not tied, so that a node's own room decides whether it fits there.
   bool lone = false;
+  bool ignores_cordon = true;
+  std::shared_ptr<Ties> ties;
   // How big it is, in GPUs or what stands for them.
   double size = 0;
 
@@ -100,6 +113,11 @@ struct Form {
   std::vector<Line*> lines;
   uint32_t position = 0;  // among the forms that have lines
 
+  bool tied() const { return ties && ties->hard; }
+  // The nodes that are schedulable for it.
+  const NodeSet& Schedulable(const Cluster& cluster) const {
+    return ignores_cordon ? cluster.present() : cluster.schedulable();
+  }
   // The schedulable nodes that could hold one of its replicas if they were empty.
   NodeSet Nodes(const Cluster& cluster) const;
   // At least the schedulable nodes where one of its replicas fits now.
@@ -129,6 +147,7 @@ class Forms {
 
   Cluster& cluster_;
   std::set<Setting> settings_;
+  Marks marks_;
   Table<Form> forms_;
   Table<Shape> shapes_;
   Table<Filter> filters_;

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/offer.h"
+#include "core/seater.h"
 
 namespace berth::core {
 namespace {
@@ -48,10 +49,12 @@ void TakeFewest(std::span<const int64_t> sizes, int count, Take take) {
 
 class GangPlacer {
  public:
-  GangPlacer(const Cluster& cluster, Topology& topology, const GangSearch& search)
+  // With a seater, it only chooses the domains that the seater tries.
+  GangPlacer(const Cluster& cluster, Topology& topology, const GangSearch& search, Seater* seater)
       : cluster_(cluster),
         topology_(topology),
         search_(search),
+        seater_(seater),
         form_(search.form),
         roles_(static_cast<int>(form_.parts.size())),
         spread_(form_.setting->packing == Packing::kSpread) {}
@@ -64,7 +67,9 @@ class GangPlacer {
       if (Total(offers.back()) < count(role)) return std::nullopt;
       worst = std::max(worst, WorstPreference(offers.back()));
     }
-    if (!spread_) levels_ = topology_.Levels();
+    // Preferences count for more than a closeness that nobody asked for.
+    const bool unfenced = seater_ != nullptr && (form_.ties->soft || form_.single);
+    if (!spread_ && !unfenced) levels_ = topology_.Levels();
     const std::vector<Fence> fences = FencesFor(form_.topology, levels_, topology_);
     for (int preference = 0; preference <= worst; ++preference) {
       ByRole wanted;
@@ -73,7 +78,8 @@ class GangPlacer {
         if (TryDomains(wanted, fence, &GangPlacer::PlaceRoles)) return Result();
       }
     }
-    if (roles_ > 1 && form_.replicas <= kMostReplicasSearched &&
+    const bool may_have_missed = roles_ > 1 || (seater_ != nullptr && form_.replicas > 1);
+    if (may_have_missed && form_.replicas <= kMostReplicasSearched &&
         TryDomains(offers, fences.back(), &GangPlacer::SearchAll)) {
       return Result();
     }
@@ -95,9 +101,11 @@ class GangPlacer {
     const NodeSet& eligible = wanted.Nodes(cluster_);
     for (const NodeId node : search_.nodes) {
       if (!eligible[node]) continue;
+      const int most = seater_ != nullptr ? seater_->company().Most(role, node)
+                                          : std::numeric_limits<int>::max();
       const Room& room = search_.rooms.At(node);
       for (const ProductId product : wanted.ProductsIn(cluster_, room)) {
-        const int capacity = room.Capacity(wanted.needs, product);
+        const int capacity = std::min(room.Capacity(wanted.needs, product), most);
         if (capacity > 0 && !search_.bans.Has(role, product)) {
           offers.push_back({node, product, capacity, wanted.Preference(cluster_, product)});
         }
@@ -190,6 +198,7 @@ class GangPlacer {
 
   bool PlaceRoles(const ByRole& offers) {
     std::vector<int> order = HardestFirst(offers);
+    if (seater_ != nullptr) return Accept(seater_->SeatGreedily(offers, order));
     for (size_t attempt = 0; attempt < std::min(order.size(), kMostRoleOrders); ++attempt) {
       Reset();
       const auto failed =
@@ -299,6 +308,7 @@ class GangPlacer {
   }
 
   bool SearchAll(const ByRole& offers) {
+    if (seater_ != nullptr) return Accept(seater_->SeatExhaustively(offers, HardestFirst(offers)));
     Reset();
     std::vector<int> replicas;
     for (const int role : HardestFirst(offers)) replicas.insert(replicas.end(), count(role), role);
@@ -350,6 +360,13 @@ class GangPlacer {
     seated_.assign(roles_, {});
   }
 
+  bool Accept(const std::optional<Slots>& slots) {
+    if (!slots) return false;
+    Reset();
+    for (const Slot& slot : *slots) seated_[slot.role].push_back(slot);
+    return true;
+  }
+
   Slots Result() {
     Slots slots;
     slots.reserve(form_.replicas);
@@ -360,6 +377,7 @@ class GangPlacer {
   const Cluster& cluster_;
   Topology& topology_;
   const GangSearch& search_;
+  Seater* seater_;
   const Form& form_;
   int roles_;
   bool spread_;
@@ -373,7 +391,13 @@ class GangPlacer {
 
 std::optional<Slots> PlaceGang(const Cluster& cluster, Topology& topology,
                                const GangSearch& search) {
-  return GangPlacer(cluster, topology, search).Place();
+  const Form& form = search.form;
+  if (form.tied() || (form.ties && form.ties->soft && search.taste)) {
+    Seater seater(cluster, topology, search);
+    auto slots = GangPlacer(cluster, topology, search, &seater).Place();
+    if (slots || form.tied()) return slots;
+  }
+  return GangPlacer(cluster, topology, search, nullptr).Place();
 }
 
 }  // namespace berth::core

@@ -40,8 +40,9 @@ struct GangSearch {
   std::function<Score(Shape&, NodeId, ProductId)> taste;
 };
 
-// With one role, it finds a placement whenever there is one. With several that is a hard problem:
-// it tries the roles in several orders, and then a bounded exhaustive search.
+// With one role, it finds a placement whenever there is one. With several, or with relations
+// between the replicas, that is a hard problem: it tries several orders, then a bounded exhaustive
+// search.
 std::optional<Slots> PlaceGang(const Cluster& cluster, Topology& topology,
                                const GangSearch& search);
 

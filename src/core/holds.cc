@@ -29,7 +29,10 @@ const Room& Holds::Settled(NodeId node) {
 void Holds::AddClaim(Claim claim) {
   const auto added = claims_.insert(claims_.end(), std::move(claim));
   claim_of_.emplace(added->job->id, added);
-  for (Slot& slot : added->slots) Unsettle(slot.node).claimed.push_back({added->job, &slot});
+  for (Slot& slot : added->slots) {
+    Unsettle(slot.node).claimed.push_back({added->job, &slot});
+    if (added->job->form->ties) AddCarrier(*added->job, slot);
+  }
   queues_.Promise(*added->job, UsageOf(added->slots), 1);
 }
 
@@ -37,6 +40,7 @@ void Holds::DropClaim(const Job& job) {
   const auto claim = claim_of_.at(job.id);
   queues_.Promise(job, UsageOf(claim->slots), -1);
   for (const Slot& slot : claim->slots) {
+    if (job.form->ties) RemoveCarrier(job, slot);
     std::erase_if(Unsettle(slot.node).claimed,
                   [&](const Tenant& tenant) { return tenant.job == &job; });
     SettleIfDone(slot.node);

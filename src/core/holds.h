@@ -23,6 +23,8 @@ struct Tier {
   auto operator<=>(const Tier&) const = default;
 };
 
+inline constexpr Tier kRepairTier{true, std::numeric_limits<int32_t>::max()};
+
 // The room of stopping jobs, kept for the job that they were evicted for.
 struct Claim {
   Job* job = nullptr;
@@ -155,6 +157,9 @@ class AvailableRooms : public Rooms {
     const Room& room = holds_.Available(node, applicant_, scratch_);
     held_back_ |= &room == &scratch_;
     return room;
+  }
+  Attendance attendance() const override {
+    return {.with_claimants = true, .applicant = applicant_.job};
   }
   // Whether a hold may have hidden some of the room that was asked about.
   bool held_back() const { return held_back_; }

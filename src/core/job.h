@@ -43,6 +43,8 @@ struct Slot {
   bool ended = false;
   // Nobody said which devices it uses, so the core may count it against others.
   bool floating = false;
+  // In this order, the job's replicas meet their relations.
+  uint32_t turn = 0;
 };
 
 using Slots = SmallVector<Slot, 1>;
@@ -75,6 +77,10 @@ struct Job {
   bool preemptible = false;
   bool endless = false;
   bool is_protected = false;
+  bool yields_to_priority = false;
+  bool never_preempts = false;
+  bool repairs = false;
+  uint64_t gang = 0;
   // `predicted` rests on neither a limit nor its user's history.
   bool guessed = true;
   Duration predicted{};
@@ -86,6 +92,7 @@ struct Job {
   std::array<TreeLinks, 2> links;
 
   bool waiting() const { return phase == Phase::kWaiting || phase == Phase::kClaiming; }
+  bool evictable() const { return preemptible || yields_to_priority; }
   bool foreign() const { return account == nullptr; }
   Time deadline() const { return After(started, limit); }
 };

@@ -24,7 +24,8 @@ using Labels = std::map<std::string, std::string, std::less<>>;
 
 enum class TaintEffect { kNoSchedule, kPreferNoSchedule, kNoExecute };
 
-// Keeps new replicas off a node unless they tolerate it. kPreferNoSchedule keeps nothing off.
+// Keeps new replicas off a node unless they tolerate it. kPreferNoSchedule does so only while
+// other nodes hold the job.
 struct Taint {
   std::string key;
   std::string value;

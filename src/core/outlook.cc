@@ -24,6 +24,14 @@ void Outlook::Vacate(const Slot& slot, int sign) {
   }
 }
 
+void Outlook::Dismiss(const Job& job, int sign) {
+  if (sign < 0) {
+    gone_.erase(&job);
+  } else if (job.form->ties) {
+    gone_.insert(&job);
+  }
+}
+
 Fitter::Fitter(State& state, const Form& form, Outlook& outlook, const NodeSet& nodes,
                const Bans& bans, Leaning leaning)
     : state_(state),
@@ -50,14 +58,20 @@ void Fitter::Survey(bool may_fit_now) {
   }
 }
 
+bool Fitter::ReliesOn(const Job& job) const {
+  return form_.tied() && form_.ties->Demands(Relation::Kind::kTogether, job);
+}
+
 bool Fitter::Vacate(const Job& job) {
-  bool vacated = false;
+  if (ReliesOn(job)) return false;
+  bool vacated = form_.tied() && form_.ties->Demands(Relation::Kind::kApart, job);
   for (const Slot& slot : job.slots) {
     if (slot.ended || !nodes_[slot.node]) continue;
     outlook_.Vacate(slot, 1);
     Count(slot.node);
     vacated = true;
   }
+  if (vacated && form_.tied()) outlook_.Dismiss(job, 1);
   return vacated;
 }
 

@@ -22,11 +22,20 @@ class Outlook : public Rooms {
   const Room& At(NodeId node) override;
   // With a sign of 1 the replica goes, and with -1 it comes back.
   void Vacate(const Slot& slot, int sign);
+  // The same for the job's marks and volumes, on all nodes.
+  void Dismiss(const Job& job, int sign);
+  Attendance attendance() const override {
+    return {.without_stopping = true,
+            .with_claimants = true,
+            .applicant = applicant_.job,
+            .gone = &gone_};
+  }
 
  private:
   State& state_;
   Applicant applicant_;
   HashMap<NodeId, Room> rooms_;
+  std::set<const Job*> gone_;
   Room scratch_;
 };
 
@@ -42,8 +51,10 @@ class Fitter {
   // Takes note of the nodes' room. For a lone replica that does not fit now, the unsettled ones
   // are enough.
   void Survey(bool may_fit_now);
-  // Imagines the job gone. False if it holds nothing on the nodes.
+  // Imagines the job gone. False if that is of no use to the form.
   bool Vacate(const Job& job);
+  // Whether the form's replicas seek the job's company, so that it must stay.
+  bool ReliesOn(const Job& job) const;
   // Stops offering a node.
   void Exclude(NodeId node);
   // After failures that the counts did not foresee, it tries ever more seldom unless `last`.

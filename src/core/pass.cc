@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/backfill.h"
+#include "core/company.h"
 #include "core/reserver.h"
 
 namespace berth::core {
@@ -11,6 +12,9 @@ namespace {
 
 // Plans that change their own premises are looked at again after this long.
 constexpr Duration kMoment = std::chrono::milliseconds(1);
+// A search for a place to reserve that ties defeated is repeated only this often, unless they
+// change.
+constexpr Duration kUnreservableFor = std::chrono::seconds(10);
 
 }  // namespace
 
@@ -28,11 +32,18 @@ Plan Pass::Run() {
     std::ranges::reverse(kept_);
   }
   SettleClaims();
+  if (state_.waiting_repairs > 0) Repair();
   const bool all_seen = (!state_.queues.has_guarantees() || TakeTurns(true)) && TakeTurns(false);
   ResumeReservations({});
   MoveClaims();
   if ((blocked_ || !all_seen) && state_.policy.order != Order::kFcfs) Backfill();
   WakeAt(state_.backlog.NextAgeing());
+  // What has started may be the company that a job before it lacked.
+  if (started_carriers_ && std::ranges::any_of(state_.backlog.forms(), [&](Form* form) {
+        return form->tied() && state_.placer.MayFit(*form);
+      })) {
+    WakeAt(state_.now + kMoment);
+  }
   return std::move(plan_);
 }
 
@@ -47,9 +58,11 @@ void Pass::SettleClaims() {
                                               return state_.holds.Settled(slot.node).Overdrawn(
                                                   *slot.needs, slot.devices);
                                             }) &&
-                       StillEligible(state_, *job.form, claim.slots);
+                       StillEligible(state_, *job.form, claim.slots) &&
+                       Obeys(state_.cluster, state_.topology, *job.form, claim.slots,
+                             Outlook(state_, {.job = &job}).attendance());
     FreeRooms rooms(state_.cluster);
-    if (sound && !FitTogether(claim.slots, rooms)) continue;
+    if (sound && !FitTogether(state_, *job.form, claim.slots, rooms)) continue;
     const Usage usage = UsageOf(claim.slots);
     state_.queues.Promise(job, usage, -1);
     const bool admitted = state_.quotas.Allows(job, claim.slots, Moment::kNow);
@@ -86,9 +99,21 @@ void Pass::MoveClaims() {
   }
 }
 
+// They stand first in the order, and go before guaranteed work and reservations too.
+void Pass::Repair() {
+  lineup_.Reset(false);
+  for (Job* job = lineup_.Peek(); job != nullptr && job->repairs; job = lineup_.Peek()) {
+    if (!TakeTurn(*job, kRepairTier)) lineup_.Skip();
+  }
+}
+
 bool Pass::TakeTurns(bool guaranteed) {
   lineup_.Reset(guaranteed);
   while (Job* job = lineup_.Peek()) {
+    if (job->repairs) {
+      lineup_.Skip();
+      continue;
+    }
     const Tier tier{guaranteed, job->priority};
     if (!kept_.empty() && kept_.back().tier >= tier) {
       ResumeReservations(tier);
@@ -160,7 +185,8 @@ bool Pass::TryStart(Job& job, const Bans& bans, const Reservation* own) {
     // Placing several roles may miss a way that it found before.
     fit = {ApplicantFor(job, state_.now), own->slots};
     AvailableRooms rooms(state_.holds, fit->applicant);
-    if (!StillEligible(state_, *job.form, fit->slots) || !FitTogether(fit->slots, rooms) ||
+    if (!StillEligible(state_, *job.form, fit->slots) ||
+        !FitTogether(state_, *job.form, fit->slots, rooms) ||
         !state_.quotas.Allows(job, fit->slots, Moment::kNow)) {
       return false;
     }
@@ -201,8 +227,9 @@ void Pass::Block(Reservation reservation, const Bans& bans) {
     reservation.nodes = std::move(open);
     reservation.version = reservation.searched = 0;
   }
-  if (reservation.nodes.none()) return;
-  if (!bans.empty() && !state_.placer.FitsEmpty(*job.form, state_.cluster.schedulable(), bans)) {
+  if (reservation.nodes.none() || !MayReserve(reservation)) return;
+  if (!bans.empty() &&
+      !state_.placer.FitsEmpty(*job.form, job.form->Schedulable(state_.cluster), bans)) {
     return;
   }
   UpdateLapse(reservation);
@@ -216,6 +243,12 @@ void Pass::Block(Reservation reservation, const Bans& bans) {
   }
   const Policy& policy = state_.policy;
   const bool placed = !reservation.slots.empty();
+  if (!placed && !reservation.lapsed && job.form->tied()) {
+    // It may wait for company that never comes, so it stands in nobody's way.
+    job.form->ties->unreservable_stamp = job.form->ties->Stamp(state_.cluster);
+    job.form->ties->unreservable_until = state_.now + kUnreservableFor;
+    return;
+  }
   if (placed && reservation.start != kNever) {
     reservation.lapsed = false;
     reservation.unlimited_since = kNever;
@@ -236,6 +269,13 @@ void Pass::Block(Reservation reservation, const Bans& bans) {
     return;
   }
   state_.holds.AddReservation(std::move(reservation));
+}
+
+bool Pass::MayReserve(const Reservation& reservation) const {
+  const Form& form = *reservation.job->form;
+  return !form.tied() || !reservation.slots.empty() || reservation.lapsed ||
+         state_.now >= form.ties->unreservable_until ||
+         form.ties->unreservable_stamp != form.ties->Stamp(state_.cluster);
 }
 
 void Pass::UpdateLapse(Reservation& reservation) {
@@ -274,6 +314,7 @@ void Pass::Start(Job& job, const Applicant& applicant, Slots slots) {
   state_.LeaveLine(job);
   closed_forms_ = 0;
   job.start_pass = state_.passes;
+  started_carriers_ |= job.form->ties != nullptr;
   if (blocked_ || job.guessed) state_.Predict(job);
   state_.Run(job, std::move(slots), state_.now);
   state_.holds.Deduct(applicant, job.slots, version);

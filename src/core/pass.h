@@ -22,6 +22,7 @@ class Pass {
  private:
   void SettleClaims();
   void MoveClaims();
+  void Repair();
   // Both return false once nothing but backfill is left to do.
   bool TakeTurns(bool guaranteed);
   bool OthersMayAct(const Tier& tier);
@@ -31,6 +32,7 @@ class Pass {
   bool TryStart(Job& job, const Bans& bans, const Reservation* own);
   bool TryEvict(Job& job, const Reservation* own);
   void Block(Reservation reservation, const Bans& bans);
+  bool MayReserve(const Reservation& reservation) const;
   void UpdateLapse(Reservation& reservation);
   void KeepQuotaIfAged(Job& job, const Breach& breach);
   void Backfill();
@@ -51,6 +53,7 @@ class Pass {
   // So many of the backlog's forms have no use for nodes that are not covered.
   size_t closed_forms_ = 0;
   bool blocked_ = false;
+  bool started_carriers_ = false;
 };
 
 }  // namespace berth::core

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/company.h"
+
 namespace berth::core {
 namespace {
 
@@ -23,6 +25,21 @@ DeviceNumbers DevicesFor(const Needs& needs, const Shelf& shelf, const Room& roo
   }
   return room.Pick(needs, shelf.product, room);
 }
+
+// Offers nothing on the nodes that it hides.
+template <typename Hides>
+class Screen : public Rooms {
+ public:
+  Screen(Rooms& rooms, Hides hides) : rooms_(rooms), hides_(hides) {}
+
+  const Room& At(NodeId node) override { return hides_(node) ? none_ : rooms_.At(node); }
+  Attendance attendance() const override { return rooms_.attendance(); }
+
+ private:
+  Rooms& rooms_;
+  Hides hides_;
+  Room none_;
+};
 
 std::vector<NodeId> ListOf(const NodeSet& nodes) {
   std::vector<NodeId> list;
@@ -49,7 +66,24 @@ std::vector<Placement> PlacementsOf(const Cluster& cluster, const Slots& slots) 
 }
 
 std::optional<Slots> Placer::Place(const Form& form, Rooms& rooms, const Bans& bans) {
-  if (!form.lone) {
+  const auto shuns_some = [&](const Form::Part& part) {
+    return part.shape->filter->Shunned(cluster_).count > 0;
+  };
+  if (std::ranges::any_of(form.parts, shuns_some)) {
+    NodeSet shunned(cluster_.size());
+    for (const Form::Part& part : form.parts)
+      shunned |= part.shape->filter->Shunned(cluster_).nodes;
+    Screen screen(rooms, [&](NodeId node) -> bool { return shunned[node]; });
+    if (auto slots = PlaceAnywhere(form, screen, bans, false)) return slots;
+    return PlaceAnywhere(form, rooms, bans, form.ignores_cordon);
+  }
+  return PlaceAnywhere(form, rooms, bans, false);
+}
+
+std::optional<Slots> Placer::PlaceAnywhere(const Form& form, Rooms& rooms, const Bans& bans,
+                                           bool cordoned_too) {
+  // The index knows neither preferences nor cordoned nodes.
+  if (!form.single || cordoned_too || (form.ties && form.ties->soft)) {
     const auto taste = [&](Shape& shape, NodeId node, ProductId product) {
       const auto same = [&](ProductId other) { return product == kNoProduct || other == product; };
       return scorer_.Rate(shape, node, cluster_.room(node), same).score;
@@ -58,6 +92,13 @@ std::optional<Slots> Placer::Place(const Form& form, Rooms& rooms, const Bans& b
                      {form, rooms, ListOf(form.NodesWithRoom(cluster_)), bans, taste});
   }
   Shape& shape = *form.parts[0].shape;
+  if (form.lone) return PlaceSingle(shape, rooms, bans);
+  Company company(cluster_, topology_, form, rooms.attendance());
+  Screen screen(rooms, [&](NodeId node) { return company.Check(0, node).has_value(); });
+  return PlaceSingle(shape, screen, bans);
+}
+
+std::optional<Slots> Placer::PlaceSingle(Shape& shape, Rooms& rooms, const Bans& bans) {
   shape.filter->Nodes(cluster_);
   const auto choice = shape.filter->cache.count <= kMostNodesScanned || !Index::Knows(shape.needs)
                           ? Scan(shape, rooms, bans)
@@ -99,7 +140,8 @@ std::optional<Choice> Placer::Look(Shape& shape, Rooms& rooms, const Bans& bans)
 
 bool Placer::MayFit(Form& form) const {
   const auto freed = cluster_.freed().Since(form.refused_at);
-  if (!freed) return true;
+  if (!freed || (form.tied() && form.ties->refused_stamp != form.ties->Stamp(cluster_)))
+    return true;
   for (const NodeId node : *freed) {
     for (const Form::Part& part : form.parts) {
       if (part.shape->FitsIn(cluster_, cluster_.room(node)) &&
@@ -120,7 +162,7 @@ bool Placer::FitsEmpty(const Form& form, const NodeSet& nodes, const Bans& bans)
 
 bool Placer::EverFits(Form& form) {
   if (form.ever_fits_at != cluster_.changes().end()) {
-    form.ever_fits = FitsEmpty(form, cluster_.schedulable(), {});
+    form.ever_fits = FitsEmpty(form, form.Schedulable(cluster_), {});
     form.ever_fits_at = cluster_.changes().end();
   }
   return form.ever_fits;

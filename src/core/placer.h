@@ -29,6 +29,7 @@ class EmptyRooms : public Rooms {
  public:
   explicit EmptyRooms(const Cluster& cluster) : cluster_(cluster) {}
   const Room& At(NodeId node) override { return cluster_.empty_room(node); }
+  Attendance attendance() const override { return {.only_endless = true}; }
 
  private:
   const Cluster& cluster_;
@@ -46,7 +47,10 @@ class Placer {
   std::optional<Choice> Look(Shape& shape, Rooms& rooms, const Bans& bans);
 
   // Records that the form fits nowhere in the free room.
-  void Refuse(Form& form) const { form.refused_at = cluster_.freed().end(); }
+  void Refuse(Form& form) const {
+    form.refused_at = cluster_.freed().end();
+    if (form.tied()) form.ties->refused_stamp = form.ties->Stamp(cluster_);
+  }
   // False if it was refused, and nothing that it could use has been freed since.
   bool MayFit(Form& form) const;
 
@@ -55,6 +59,10 @@ class Placer {
   bool EverFits(Form& form);
 
  private:
+  std::optional<Slots> PlaceAnywhere(const Form& form, Rooms& rooms, const Bans& bans,
+                                     bool cordoned_too);
+  std::optional<Slots> PlaceSingle(Shape& shape, Rooms& rooms, const Bans& bans);
+
   Cluster& cluster_;
   Topology& topology_;
   Scorer& scorer_;

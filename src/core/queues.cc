@@ -65,6 +65,7 @@ void Queues::Configure(const Policy& policy) {
     queue->listed = false;
     queue->tally = {};
     queue->committed = {};
+    queue->leaving = {};
     queue->meter = {};
     if (queue.get() != &root()) queue->setting = nullptr;
   }
@@ -198,6 +199,16 @@ void Queues::Promise(const Job& job, const Usage& usage, int sign) {
 
 void Queues::CountAsStopping(const Job& job, const Usage& usage, int sign) {
   Shift(job, usage, -sign);
+  if (!job.preemptible) job.account->queue->leaving.Add(usage, sign);
+}
+
+void Queues::ImagineSettled(int sign) {
+  for (const auto& queue : all_) {
+    for (size_t dimension = 0; dimension < dimensions_.size(); ++dimension) {
+      if (!dimensions_[dimension].guaranteed) continue;
+      AddCommitment(queue.get(), dimension, -sign * Measure(dimension, queue->leaving));
+    }
+  }
 }
 
 void Queues::Shift(const Job& job, const Usage& usage, int sign) {

@@ -71,6 +71,8 @@ struct QueueState {
   Tally tally;
   // By dimension: its own work that cannot be evicted, and what its children have or are owed.
   Quantities committed;
+  // The part of its own such work that is stopping.
+  Usage leaving;
   Meter meter;
   TextMap<std::unique_ptr<Account>> accounts;
 
@@ -123,6 +125,8 @@ class Queues {
   void Charge(const Job& job, int sign);
   void Promise(const Job& job, const Usage& usage, int sign);
   void CountAsStopping(const Job& job, const Usage& usage, int sign);
+  // Takes the stopping jobs out of the commitments.
+  void ImagineSettled(int sign);
 
   // Sets the time for all that follows.
   void Advance(Time now);

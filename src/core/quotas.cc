@@ -138,7 +138,11 @@ std::optional<Breach> Quotas::Check(const Job& job, const Usage& usage, Moment m
       return breach;
     }
   }
-  return job.preemptible ? std::nullopt : CheckLending(job, usage, moment);
+  if (job.preemptible) return std::nullopt;
+  if (moment == Moment::kSettled) queues_.ImagineSettled(1);
+  auto breach = CheckLending(job, usage, moment);
+  if (moment == Moment::kSettled) queues_.ImagineSettled(-1);
+  return breach;
 }
 
 std::optional<Breach> Quotas::CheckBounds(const std::vector<Bound>& bounds, const Tally& tally,

@@ -73,6 +73,7 @@ struct Request {
   // Work of a higher priority may evict it even if it is not `preemptible`, which alone admits it
   // to lent and reserved room.
   bool yields_to_priority = false;
+  // It evicts only the jobs that were let onto its own reservation.
   bool never_preempts = false;
   // It goes before all other waiting work.
   bool repairs = false;

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "core/company.h"
 #include "core/outlook.h"
 
 namespace berth::core {
@@ -46,11 +47,12 @@ class Site {
   }
 
   // Lets the tenants that are in the way leave, in order. False if that is not enough.
-  bool Clear() {
+  bool Clear(const Form& form) {
     std::stable_sort(staying_.begin(), staying_.end());
     for (Departure& departure : staying_) {
-      if (!Short()) return true;
-      if (!Helps(*departure.slot)) continue;
+      const bool clashes =
+          form.tied() && form.ties->Demands(Relation::Kind::kApart, *departure.job);
+      if (!clashes && !(Short() && Helps(*departure.slot))) continue;
       awaited_.push_back(departure);
       Leave(departure);
     }
@@ -104,6 +106,15 @@ struct Survey {
   std::vector<std::pair<NodeId, Site>> sites;
 };
 
+// Whether the job's relations allow the place once just the awaited jobs have left.
+bool ObeysThen(State& state, const Job& job, const Slots& slots, const Survey& survey) {
+  Outlook outlook(state, {.job = &job});
+  for (const auto& [node, site] : survey.sites) {
+    for (const Departure& each : site.awaited()) outlook.Dismiss(*each.job, 1);
+  }
+  return Obeys(state.cluster, state.topology, *job.form, slots, outlook.attendance());
+}
+
 std::optional<Survey> SurveyPlace(State& state, const Reservation& reservation,
                                   const Slots& slots) {
   std::map<NodeId, std::vector<const Slot*>> by_node;
@@ -112,10 +123,12 @@ std::optional<Survey> SurveyPlace(State& state, const Reservation& reservation,
   for (auto& [node, here] : by_node) {
     Site& site =
         survey.sites.emplace_back(node, Site(state, reservation, node, std::move(here))).second;
-    if (!site.Clear()) return std::nullopt;
+    if (!site.Clear(*reservation.job->form)) return std::nullopt;
     for (const Departure& each : site.awaited())
       survey.start = std::max(survey.start, each.certain);
   }
+  const Job& job = *reservation.job;
+  if (job.form->tied() && !ObeysThen(state, job, slots, survey)) return std::nullopt;
   return survey;
 }
 
@@ -318,7 +331,7 @@ bool StillEligible(State& state, const Form& form, const Slots& slots) {
   const Cluster& cluster = state.cluster;
   const auto eligible = [&](const Slot& slot) {
     const auto& devices = cluster.room(slot.node).devices;
-    return cluster.schedulable()[slot.node] &&
+    return form.Schedulable(cluster)[slot.node] &&
            form.parts[slot.role].shape->Nodes(cluster)[slot.node] &&
            std::ranges::all_of(slot.devices, [&](uint16_t number) {
              return number < devices.size() && devices[number].product == slot.product;
@@ -327,7 +340,8 @@ bool StillEligible(State& state, const Form& form, const Slots& slots) {
   return std::ranges::all_of(slots, eligible) && (form.lone || KeepsTopology(state, form, slots));
 }
 
-bool FitTogether(const Slots& slots, Rooms& rooms) {
+bool FitTogether(State& state, const Form& form, const Slots& slots, Rooms& rooms) {
+  if (!Obeys(state.cluster, state.topology, form, slots, rooms.attendance())) return false;
   if (slots.size() == 1) return rooms.At(slots[0].node).FitsOn(*slots[0].needs, slots[0].devices);
   HashMap<NodeId, Room> left;
   for (const Slot& slot : slots) {

@@ -22,7 +22,7 @@ std::optional<JobId> DelayedByLimit(State& state, Job& job, Duration limit);
 // Whether slots that were planned earlier are on nodes and devices that their roles may still use.
 bool StillEligible(State& state, const Form& form, const Slots& slots);
 
-// Whether the slots fit in `rooms` all together.
-bool FitTogether(const Slots& slots, Rooms& rooms);
+// Whether the slots fit in `rooms` all together, and obey the form's relations there.
+bool FitTogether(State& state, const Form& form, const Slots& slots, Rooms& rooms);
 
 }  // namespace berth::core

@@ -5,6 +5,7 @@
 #include <array>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <set>
 #include <vector>
 
 namespace berth::core {
@@ -110,12 +111,25 @@ struct Room {
   void Change(const Needs& needs, const DeviceNumbers& numbers, int sign);
 };
 
+struct Job;
+
+// Whom relations and attachments take to be on the nodes: by default, all that hold room now.
+struct Attendance {
+  bool only_endless = false;
+  bool without_stopping = false;
+  // Those other than `applicant`.
+  bool with_claimants = false;
+  const Job* applicant = nullptr;
+  const std::set<const Job*>* gone = nullptr;
+};
+
 // The room that a search may use on each node.
 class Rooms {
  public:
   virtual ~Rooms() = default;
   // The result is good until the next call.
   virtual const Room& At(NodeId node) = 0;
+  virtual Attendance attendance() const { return {}; }
 };
 
 }  // namespace berth::core

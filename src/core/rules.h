@@ -15,6 +15,8 @@ namespace berth::core {
 // node's name.
 using NodeTerm = std::vector<Requirement>;
 
+bool Matches(const NodeTerm& term, const Node& node);
+
 struct NodeConstraint {
   // What imposes it, for explanations.
   std::string source;
@@ -22,6 +24,7 @@ struct NodeConstraint {
   // With the node selector, it bounds the nodes over which a replica is spread.
   bool is_affinity = false;
 
+  bool Admits(const Node& node) const;
   bool operator==(const NodeConstraint&) const = default;
 };
 
@@ -36,8 +39,8 @@ struct NodePreference {
 // It is checked when the replica is placed, and binds nobody who comes later.
 struct Relation {
   enum class Kind : uint8_t {
-    // One of them is in the domain. If none is in any domain of any such relation, a replica that
-    // carries all those marks itself may go first.
+    // One of them is in the domain. If none is in any domain of any such relation to this mark, a
+    // replica that carries the mark itself may go first.
     kTogether,
     kApart,  // none of them is in the domain
     // With this replica, the domain holds at most `max_skew` more than the emptiest one.
@@ -74,6 +77,11 @@ struct Rules {
   std::vector<Relation> relations;
   std::vector<std::string> marks;
   std::vector<Attachment> attachments;
+  // It may go on unschedulable nodes, if all the job's roles may and no others hold the job.
+  bool ignores_cordon = false;
+
+  size_t HashConstraints() const;
+  size_t HashTies() const;
 
   bool operator==(const Rules&) const = default;
 };

@@ -14,7 +14,9 @@ void Running::Add(Job& job) {
   vacant_.pop_back();
   jobs_[job.position] = &job;
   ++size_;
-  if (job.preemptible) ++preemptible_[job.priority];
+  if (job.evictable()) ++evictable_[job.priority];
+  if (job.preemptible) ++preemptible_;
+  if (job.gang != 0) gangs_[job.gang][job.id] = &job;
   if (ordered_ && recent_.size() > size_ + 64) ordered_ = false;
   if (ordered_) Note(job);
 }
@@ -25,11 +27,25 @@ void Running::Remove(Job& job) {
   vacant_.push_back(job.position);
   --size_;
   ++removed_;
-  if (job.preemptible && --preemptible_[job.priority] == 0) preemptible_.erase(job.priority);
+  if (job.evictable() && --evictable_[job.priority] == 0) evictable_.erase(job.priority);
+  if (job.preemptible) --preemptible_;
+  if (job.gang != 0) {
+    gangs_[job.gang].erase(job.id);
+    if (gangs_[job.gang].empty()) gangs_.erase(job.gang);
+  }
 }
 
-std::optional<int32_t> Running::LowestPreemptiblePriority() const {
-  return preemptible_.empty() ? std::nullopt : std::optional(preemptible_.begin()->first);
+std::optional<int32_t> Running::LowestEvictablePriority() const {
+  return evictable_.empty() ? std::nullopt : std::optional(evictable_.begin()->first);
+}
+
+SmallVector<Job*, 1> Running::GangOf(Job& job) const {
+  if (job.gang == 0) return {&job};
+  SmallVector<Job*, 1> members;
+  for (const auto& [id, member] : gangs_.at(job.gang)) {
+    if (member->phase == Phase::kRunning) members.push_back(member);
+  }
+  return members;
 }
 
 void Running::Note(const Job& job) {

@@ -19,7 +19,10 @@ class Running {
   void Remove(Job& job);
 
   size_t size() const { return size_; }
-  std::optional<int32_t> LowestPreemptiblePriority() const;
+  std::optional<int32_t> LowestEvictablePriority() const;
+  bool has_preemptible() const { return preemptible_ > 0; }
+  // The job, and those that go if it is evicted.
+  SmallVector<Job*, 1> GangOf(Job& job) const;
 
   // In no useful order.
   template <typename Visit>
@@ -65,7 +68,9 @@ class Running {
   std::vector<uint32_t> generations_;
   std::vector<uint32_t> vacant_;
   size_t size_ = 0;
-  std::map<int32_t, int64_t> preemptible_;  // by priority
+  std::map<int32_t, int64_t> evictable_;  // by priority
+  int64_t preemptible_ = 0;
+  std::map<uint64_t, std::map<JobId, Job*>> gangs_;
 
   // Only reservations need the order, so starts merely append and ends leave their entry behind.
   // It is dropped altogether if nobody asks for long.

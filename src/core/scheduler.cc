@@ -175,7 +175,8 @@ void Scheduler::RemoveNode(std::string_view name) {
 void Scheduler::PutOccupant(const Occupant& occupant) {
   State& state = impl_->Change();
   const Role role{.resources = occupant.resources,
-                  .gpu_milli = int64_t{occupant.gpus} * kWholeDevice};
+                  .gpu_milli = int64_t{occupant.gpus} * kWholeDevice,
+                  .rules = {.marks = occupant.marks, .attachments = occupant.attachments}};
   auto form = state.forms.Intern({role}, {}, state.queues.root().setting);
   if (const auto old = state.occupants.find(occupant.key); old != state.occupants.end()) {
     const Job& job = *old->second;

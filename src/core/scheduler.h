@@ -71,7 +71,7 @@ class Scheduler {
   void Remove(JobId job);
   // Records a job as running since `started`, whether or not it fits. It takes one entry for each
   // replica. The id may be waiting, but not running: to change a running job's amounts or marks,
-  // Finish it as cut short and adopt it again.
+  // Finish it as cut short and adopt it again, and repeat any MarkStopping or SetProtected.
   void Adopt(const Request& request, std::span<const AdoptedReplica> replicas, Time started,
              Time now);
   // Frees the room of one replica that has ended. Repeating it does nothing.

@@ -25,6 +25,10 @@ std::unique_ptr<Job> State::Describe(const Request& request) {
   job->limit = LimitOf(request.limit);
   job->priority = request.priority;
   job->preemptible = request.preemptible;
+  job->yields_to_priority = request.yields_to_priority;
+  job->never_preempts = request.never_preempts;
+  job->repairs = request.repairs;
+  job->gang = request.gang;
   job->name_hash = request.name.empty() ? 0 : TextHash()(request.name);
   job->submitted = request.submitted;
   Predict(*job);
@@ -58,10 +62,12 @@ void State::Learn(const Job& job) {
 void State::JoinLine(Job& job) {
   backlog.Add(job);
   ++job.account->waiting;
+  if (job.repairs) ++waiting_repairs;
 }
 
 void State::LeaveLine(Job& job) {
   --job.account->waiting;
+  if (job.repairs) --waiting_repairs;
   if (job.phase == Phase::kClaiming) {
     holds.DropClaim(job);
     job.phase = Phase::kWaiting;
@@ -76,7 +82,9 @@ void State::Run(Job& job, Slots slots, Time started) {
   job.started = started;
   job.slots = std::move(slots);
   for (Slot& slot : job.slots) {
-    if (!slot.ended) cluster.Take(job, slot);
+    if (slot.ended) continue;
+    cluster.Take(job, slot);
+    if (job.form->ties) AddCarrier(job, slot);
   }
   if (job.foreign()) return;
   queues.Charge(job, 1);
@@ -88,6 +96,7 @@ void State::Release(Job& job, Slot& slot) {
   if (slot.ended) return;
   queues.Charge(job, slot, -1);
   if (job.phase == Phase::kStopping) holds.CountStopping(slot, -1);
+  if (job.form->ties) RemoveCarrier(job, slot);
   cluster.Give(job, slot);
 }
 

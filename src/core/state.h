@@ -30,6 +30,7 @@ struct State {
   Policy policy;
   Time now;
   uint64_t passes = 0;
+  int64_t waiting_repairs = 0;
   Cluster cluster;
   Forms forms{cluster};
   Topology topology{cluster};

@@ -105,7 +105,10 @@ const Level* Topology::Find(std::string_view name) {
     // A plain label such as "rack" serves where the clouds' labels for that level are missing.
     if (configured_ || level.domains() > 0 || level.is_host()) return &level;
   }
-  const std::string key(name);
+  return OfLabel(std::string(name));
+}
+
+const Level* Topology::OfLabel(const std::string& key) {
   Level& level = by_label_.try_emplace(key, key, std::vector{key}).first->second;
   level.Refresh(cluster_);
   return &level;

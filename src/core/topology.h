@@ -60,6 +60,8 @@ class Topology {
   // By a level's name or a label key; null for the empty name. It may have no domains. The result
   // is good until Configure or Tidy.
   const Level* Find(std::string_view name);
+  // By a label key alone, whatever levels there are.
+  const Level* OfLabel(const std::string& key);
   // Forgets label keys that were asked for and that no node has.
   void Tidy();
   // Whether the levels are the operator's own.
