@@ -3,36 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/cloud_levels.h"
+
 namespace berth::core {
 namespace {
 
 constexpr std::string_view kHostLabel = "kubernetes.io/hostname";
-
-// The values of these labels are unique within a cluster, so they need no path.
-std::vector<Level> CloudLevels() {
-  return {
-      {"region", {"topology.kubernetes.io/region"}},
-      {"zone", {"topology.kubernetes.io/zone"}},
-      {"fabric",
-       {"topology.k8s.aws/network-node-layer-1", "fabric.topograph.run/tier-2",
-        "network.topology.nvidia.com/core", "oci.oraclecloud.com/rdma.hpc_island_id",
-        "topology.nebius.com/gpu-cluster-id"}},
-      {"block",
-       {"topology.k8s.aws/network-node-layer-2", "cloud.google.com/gce-topology-block",
-        "fabric.topograph.run/tier-1", "network.topology.nvidia.com/spine",
-        "oci.oraclecloud.com/rdma.network_block_id", "topology.nebius.com/tier-2"}},
-      {"rack",
-       {"topology.k8s.aws/network-node-layer-3", "cloud.google.com/gce-topology-subblock",
-        "fabric.topograph.run/tier-0", "network.topology.nvidia.com/leaf",
-        "oci.oraclecloud.com/rdma.local_block_id", "topology.nebius.com/tier-1"}},
-      {"clique",
-       {"nvidia.com/gpu.clique", "topology.k8s.aws/ultraserver-id",
-        "accelerator.topograph.run/domain", "network.topology.nvidia.com/accelerator"}},
-      {"chassis",
-       {"cloud.google.com/gce-topology-host", "accelerator.topograph.run/sub-domain",
-        "oci.oraclecloud.com/host.rack_id", "topology.nebius.com/tier-0"}},
-  };
-}
 
 }  // namespace
 
@@ -76,7 +52,10 @@ const std::string* Level::LabelOf(const Node& node) const {
 
 void Topology::Configure(const std::vector<TopologyLevel>& levels) {
   configured_ = !levels.empty();
-  levels_ = configured_ ? std::vector<Level>() : CloudLevels();
+  levels_.clear();
+  if (!configured_) {
+    for (const CloudLevel& level : CloudLevels()) levels_.emplace_back(level.name, level.labels);
+  }
   std::vector<std::string> outer;
   for (const TopologyLevel& level : levels) {
     levels_.emplace_back(level.name, std::vector{level.label}, outer);

@@ -19,6 +19,12 @@ constexpr Duration kMaxRetryAfter = std::chrono::seconds(60);
 constexpr Duration kMinRefreshInterval = std::chrono::seconds(5);
 constexpr std::string_view kWithoutLease = "this server does not hold the Lease";
 
+const char* ContentType(const Request& request) {
+  if (request.method != "PATCH") return "Content-Type: application/json";
+  return request.is_strategic_patch ? "Content-Type: application/strategic-merge-patch+json"
+                                    : "Content-Type: application/merge-patch+json";
+}
+
 }  // namespace
 
 std::string RefusalMessage(const Response& response) {
@@ -75,11 +81,7 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
                           .timeout = timeout(),
                           .on_data = request_.on_data};
     http.headers.emplace_back("Accept: application/json, */*");
-    if (request_.method != "GET") {
-      http.headers.emplace_back(request_.method == "PATCH"
-                                    ? "Content-Type: application/merge-patch+json"
-                                    : "Content-Type: application/json");
-    }
+    if (request_.method != "GET") http.headers.emplace_back(ContentType(request_));
     if (is_limited()) ++client_.requests_in_flight_;
     if (needs_leave()) client_.writes_in_flight_.push_back(this);
     call_ =
@@ -129,7 +131,8 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
     } else if (response->status == 401 && !client_.refresh_problem_.empty()) {
       response = Fail(ErrorCode::kUnauthenticated, "{}", client_.refresh_problem_);
     } else if (IsTransient(response) && response->retry_after > Duration::zero() &&
-               !request_.is_for_lease && ++retries_ <= kMaxRetries) {
+               !request_.is_for_lease && !request_.ignores_retry_after &&
+               ++retries_ <= kMaxRetries) {
       timer_ = client_.loop_.After(std::min(response->retry_after, kMaxRetryAfter),
                                    [this] { client_.Enqueue(shared_from_this()); });
       return;

@@ -26,6 +26,10 @@ struct Request {
   std::function<void(std::string_view)> on_data;
   // For the Lease alone: it waits behind no other request, needs no leave to write, and fails soon.
   bool is_for_lease = false;
+  // Its PATCH merges lists by their keys, as for conditions, instead of replacing them.
+  bool is_strategic_patch = false;
+  // A Retry-After comes back as the response, for requests whose 429 is not about load.
+  bool ignores_retry_after = false;
 };
 
 using Response = net::HttpResponse;

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/log.h"
+
 namespace berth::kube {
 namespace {
 
@@ -11,6 +13,8 @@ constexpr int kPageSize = 500;
 constexpr Duration kCatchUpTime = std::chrono::milliseconds(500);
 // A watch that ends sooner than this counts as a failure, however it ends.
 constexpr Duration kShortestWatch = std::chrono::milliseconds(900);
+// How often a resource that is absent is looked for.
+constexpr Duration kAbsenceInterval = std::chrono::seconds(3);
 
 bool NeedsRelist(int64_t status, std::string_view message) {
   return status == 410 || message.contains("Too large resource version");
@@ -26,6 +30,13 @@ Informer::Informer(Client& client, Options options)
   List("");
 }
 
+void Informer::Relist() {
+  timer_.reset();
+  version_.clear();
+  List("");
+  SetProblem(fmt::format("still listing {}", options_.path));
+}
+
 void Informer::List(const std::string& continuation) {
   if (continuation.empty()) ++list_number_;
   std::string path = fmt::format("{}?limit={}", options_.path, kPageSize);
@@ -35,6 +46,14 @@ void Informer::List(const std::string& continuation) {
 }
 
 void Informer::OnPage(const Result<Response>& response) {
+  if (IsAbsent(response)) {
+    if (!std::exchange(forbidden_, response->status == 403) && forbidden_) {
+      LogWarning("going on without {}: {}", options_.path, RefusalMessage(*response));
+    }
+    ++list_number_;
+    timer_ = client_.loop().After(kAbsenceInterval, [this] { List(""); });
+    return EndList();
+  }
   if (!response || !response->ok()) return Retry(FailureMessage(response), true);
   const JsonDocument page(response->body);
   const Json metadata = page.root()["metadata"];
@@ -43,7 +62,16 @@ void Informer::OnPage(const Result<Response>& response) {
   }
   for (const Json object : page.root()["items"].items()) Report(object);
   if (!metadata["continue"].text().empty()) return List(metadata["continue"].string());
+  version_ = metadata["resourceVersion"].text();
+  Watch();
+  EndList();
+}
 
+bool Informer::IsAbsent(const Result<Response>& response) const {
+  return options_.may_be_absent && response && (response->status == 404 || response->status == 403);
+}
+
+void Informer::EndList() {
   std::vector<std::string> gone;
   for (const auto& [key, list_number] : known_) {
     if (list_number != list_number_) gone.push_back(key);
@@ -52,10 +80,9 @@ void Informer::OnPage(const Result<Response>& response) {
     known_.erase(key);
     options_.on_gone(key);
   }
-  version_ = metadata["resourceVersion"].text();
+  answered_ = true;
   options_.on_listed();
   SetProblem("");
-  Watch();
 }
 
 void Informer::Watch() {
@@ -122,7 +149,8 @@ bool Informer::OnWatchEvent(std::string_view line) {
 void Informer::OnWatchEnd(const Result<Response>& response) {
   if (!response || !response->ok()) {
     const std::string message = FailureMessage(response);
-    return Retry(message, response && NeedsRelist(response->status, message));
+    return Retry(message,
+                 IsAbsent(response) || (response && NeedsRelist(response->status, message)));
   }
   if (client_.loop().Now() - watch_start_ < kShortestWatch) {
     return Retry("the API server ended the watch at once", false);
@@ -138,6 +166,7 @@ void Informer::Report(Json object) {
 
 void Informer::Retry(std::string_view cause, bool relist) {
   call_.reset();
+  answered_ = true;
   if (relist) version_.clear();
   timer_ = client_.loop().After(backoff_.Next(), [this] { version_.empty() ? List("") : Watch(); });
   SetProblem(fmt::format("cannot follow {}: {}", options_.path, cause));

@@ -29,16 +29,25 @@ class Informer {
     // The server is asked to end each watch within this time. One that stays silent for a quarter
     // longer has lost its connection.
     Duration watch_time = std::chrono::seconds(24);
+    // While the server has no such resource, or forbids it, it counts as empty.
+    bool may_be_absent = false;
   };
 
   Informer(Client& client, Options options);
 
   // Why what was reported may be incomplete or out of date. Empty if it is current.
   const std::string& problem() const { return problem_; }
+  // Its first list has ended, well or badly.
+  bool answered() const { return answered_; }
+
+  // Reports every object again.
+  void Relist();
 
  private:
   void List(const std::string& continuation);
   void OnPage(const Result<Response>& response);
+  void EndList();
+  bool IsAbsent(const Result<Response>& response) const;
   void Watch();
   void OnWatchData(std::string_view data);
   bool OnWatchEvent(std::string_view line);
@@ -51,6 +60,8 @@ class Informer {
   Client& client_;
   Options options_;
   std::string problem_;
+  bool answered_ = false;
+  bool forbidden_ = false;
   // For each object, the number of the latest list that it was present at or after.
   std::unordered_map<std::string, uint32_t> known_;
   uint32_t list_number_ = 0;

@@ -141,6 +141,12 @@ class Server:
         if self.accepts():
             self.cli("server", "stop")
 
+    def discard(self) -> None:
+        """Kills it, and keeps `close` from cancelling: for jobs that end with their cluster."""
+        if self.process:
+            self.kill()
+        self.process = None
+
     def _cancel_all(self) -> None:
         if self.process and not self.running() and not self.accepts():
             self.start()

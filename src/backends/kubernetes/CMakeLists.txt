@@ -4,9 +4,14 @@ berth_library(backend_kubernetes
           leased_backend.cc volume_binding.cc volume_catalog.cc volume_objects.cc
           volume_rules.cc volumes.cc
           pod_rule_book.cc pod_rule_index.cc pod_rule_reader.cc pod_rule_selectors.cc
+          workloads/binder.cc workloads/budgets.cc workloads/description.cc workloads/dialects.cc
+          workloads/domains.cc workloads/groups.cc workloads/herald.cc workloads/outbox.cc
+          workloads/pod_reader.cc workloads/pod_scheduler.cc workloads/quorum.cc workloads/roster.cc
+          workloads/runs.cc workloads/stopper.cc workloads/terms.cc
   PUBLIC berth_backends berth_net
   PRIVATE berth_kube Boost::json)
 
 berth_test(backend_kubernetes
   SOURCES manifests_test.cc outcome_test.cc pod_rule_index_test.cc
+          workloads/dialects_test.cc workloads/roster_test.cc
   LIBRARIES berth_backend_kubernetes berth_kube)

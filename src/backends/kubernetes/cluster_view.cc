@@ -1,30 +1,12 @@
 #include "backends/kubernetes/cluster_view.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
+#include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "backends/kubernetes/inventory.h"
 
 namespace berth::backends::kubernetes {
-namespace {
-
-// Records `event` as the latest for `key`. False if it says what the one before did.
-bool IsNews(std::unordered_map<std::string, size_t>& latest, const std::string& key,
-            const internal::Event& event) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    event.SerializeToCodedStream(&stream);
-  }
-  const size_t fingerprint = std::hash<std::string>()(bytes);
-  return std::exchange(latest[key], fingerprint) != fingerprint;
-}
-
-}  // namespace
 
 OwnPod ReadOwnPod(kube::Json pod) {
   return {kube::ReadPod(pod), kube::ReadPodStatus(pod, kContainerName)};
@@ -33,6 +15,12 @@ OwnPod ReadOwnPod(kube::Json pod) {
 ClusterView::ClusterView(kube::Client& client, std::string install_id, Listener listener)
     : install_id_(std::move(install_id)),
       listener_(std::move(listener)),
+      rule_book_(client, {.on_change = [this](const std::string& uid) { OnRulesChanged(uid); },
+                          .on_problem_changed = [this] { listener_.on_change(false); }}),
+      volumes_(client, {.on_change = [this](const std::string& uid) { OnRulesChanged(uid); },
+                        .on_limits_changed = [this](const std::string& name) { ReportNode(name); },
+                        .on_problem_changed = [this] { listener_.on_change(false); },
+                        .find_node = [this](const std::string& name) { return FindNode(name); }}),
       node_informer_(client, {.path = "/api/v1/nodes",
                               .key_field = "name",
                               .on_object = [this](kube::Json object) { OnNode(object); },
@@ -47,7 +35,44 @@ ClusterView::ClusterView(kube::Client& client, std::string install_id, Listener 
                              .on_problem_changed = [this] { listener_.on_change(false); }}) {}
 
 const std::string& ClusterView::problem() const {
-  return node_informer_.problem().empty() ? pod_informer_.problem() : node_informer_.problem();
+  if (!node_informer_.problem().empty()) return node_informer_.problem();
+  if (!pod_informer_.problem().empty()) return pod_informer_.problem();
+  return rule_book_.problem().empty() ? volumes_.problem() : rule_book_.problem();
+}
+
+bool ClusterView::UsesNode(const std::string& name) const {
+  const auto known = nodes_.find(name);
+  return known != nodes_.end() && known->second.reported;
+}
+
+const internal::Node* ClusterView::FindNode(const std::string& name) {
+  const auto known = nodes_.find(name);
+  if (known == nodes_.end()) return nullptr;
+  std::unique_ptr<internal::Node>& parsed = known->second.parsed;
+  if (!parsed) {
+    parsed = std::make_unique<internal::Node>();
+    parsed->ParseFromString(known->second.bytes);
+  }
+  return parsed.get();
+}
+
+void ClusterView::SelectNodes(const google::protobuf::Map<std::string, std::string>& selector) {
+  const std::map<std::string, std::string> sorted(selector.begin(), selector.end());
+  if (std::exchange(node_selector_, sorted) == sorted) return;
+  for (const auto& [name, known] : nodes_) ReportNode(name);
+}
+
+void ClusterView::ObserveRules(kube::Json pod) {
+  const std::string_view phase = pod["status"]["phase"].text();
+  if (phase == "Succeeded" || phase == "Failed")
+    return ForgetRules(pod["metadata"]["uid"].string());
+  rule_book_.Observe(pod);
+  volumes_.Observe(pod);
+}
+
+void ClusterView::ForgetRules(const std::string& uid) {
+  rule_book_.Forget(uid);
+  volumes_.Forget(uid);
 }
 
 const OwnPod* ClusterView::FindPod(AttemptId id, const std::string& uid) const {
@@ -70,14 +95,41 @@ void ClusterView::Release(AttemptId id, const std::string& uid) {
 void ClusterView::OnNode(kube::Json object) {
   internal::Event event;
   *event.mutable_node() = ToNode(object);
-  if (IsNews(nodes_, event.node().name(), event)) listener_.emit(event);
+  KnownNode& known = nodes_[event.node().name()];
+  std::string bytes = Canonical(event.node());
+  if (bytes == known.bytes) return;
+  known.bytes = std::move(bytes);
+  known.parsed.reset();
+  ReportNode(known, event);
 }
 
-void ClusterView::OnNodeGone(const std::string& name) {
-  nodes_.erase(name);
+void ClusterView::ReportNode(const std::string& name) {
+  const auto known = nodes_.find(name);
+  if (known == nodes_.end()) return;
+  internal::Event event;
+  event.mutable_node()->ParseFromString(known->second.bytes);
+  ReportNode(known->second, event);
+}
+
+void ClusterView::ReportNode(KnownNode& known, internal::Event& event) const {
+  const auto& labels = event.node().labels();
+  const bool selected = std::ranges::all_of(node_selector_, [&labels](const auto& wanted) {
+    return labels.contains(wanted.first) && labels.at(wanted.first) == wanted.second;
+  });
+  if (std::exchange(known.reported, selected) && !selected) ReportNodeGone(event.node().name());
+  if (!selected) return;
+  volumes_.AddLimits(*event.mutable_node());
+  listener_.emit(event);
+}
+
+void ClusterView::ReportNodeGone(const std::string& name) const {
   internal::Event event;
   event.set_node_gone(name);
   listener_.emit(event);
+}
+
+void ClusterView::OnNodeGone(const std::string& name) {
+  if (nodes_.extract(name).mapped().reported) ReportNodeGone(name);
   listener_.on_change(false);
 }
 
@@ -89,17 +141,22 @@ void ClusterView::OnPod(kube::Json object) {
   if (id) {
     owners_.emplace(uid, *id);
     const OwnPod& pod = own_pods_[*id][uid] = ReadOwnPod(object);
+    if (!pod.node.empty()) ObserveRules(object);
     Count(pod);
     listener_.on_own_pod(*id, pod, false);
+  } else if (listener_.take_pod(object)) {
+    Discount(uid);
   } else if (object["spec"]["nodeName"]) {
+    ObserveRules(object);
     Count(kube::ReadPod(object));
   }
 }
 
 void ClusterView::OnPodGone(const std::string& uid) {
   Discount(uid);
+  ForgetRules(uid);
   const auto owner = owners_.extract(uid);
-  if (!owner) return;
+  if (!owner) return listener_.on_pod_gone(uid);
   Pods& pods = own_pods_[owner.mapped()];
   const auto last = pods.extract(uid);
   if (pods.empty()) own_pods_.erase(owner.mapped());
@@ -114,7 +171,33 @@ void ClusterView::Count(const kube::Pod& pod) {
   occupant.set_node(pod.node);
   *occupant.mutable_demand() = ToDemand(pod.requests);
   occupant.set_endless(pod.endless);
-  if (IsNews(occupants_, pod.uid, event)) listener_.emit(event);
+  ReportOccupant(event);
+}
+
+void ClusterView::OnRulesChanged(const std::string& uid) {
+  const auto last = occupants_.find(uid);
+  if (last == occupants_.end()) return listener_.on_rules_changed(uid);
+  internal::Event event;
+  event.ParseFromString(last->second);
+  event.mutable_occupant()->clear_rules();
+  ReportOccupant(event);
+}
+
+// A pod that is bound holds its room even if some of its rules are not understood.
+void ClusterView::ReportOccupant(internal::Event& event) {
+  internal::Occupant& occupant = *event.mutable_occupant();
+  internal::PodRules rules;
+  std::ignore = rule_book_.Describe(occupant.key(), rules);
+  std::ignore = volumes_.Describe(occupant.key(), rules);
+  if (!rules.marks().empty() || !rules.attachments().empty()) {
+    occupant.mutable_rules()->mutable_marks()->Swap(rules.mutable_marks());
+    occupant.mutable_rules()->mutable_attachments()->Swap(rules.mutable_attachments());
+  }
+  std::string bytes = Canonical(event);
+  std::string& last = occupants_[occupant.key()];
+  if (bytes == last) return;
+  last = std::move(bytes);
+  listener_.emit(event);
 }
 
 void ClusterView::Discount(const std::string& uid) {

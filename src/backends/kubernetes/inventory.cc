@@ -1,5 +1,8 @@
 #include "backends/kubernetes/inventory.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
 #include <algorithm>
 #include <array>
 
@@ -20,9 +23,7 @@ constexpr std::array kGpuTypeLabels = {
     "gpu.nvidia.com/class",
 };
 
-// Bounds on what a node or pod may claim, so that a wrong figure cannot exhaust memory or overflow
-// a sum.
-constexpr int64_t kMaxGpus = 1024;
+// So that a wrong figure cannot overflow a sum.
 constexpr int64_t kMaxAmount = int64_t{1} << 50;
 
 std::string GpuType(kube::Json labels) {
@@ -58,16 +59,26 @@ internal::Node ToNode(kube::Json node) {
   return result;
 }
 
-internal::Demand ToDemand(const kube::Resources& requests) {
+internal::Demand ToDemand(const kube::Resources& requests, int64_t max_gpus) {
   internal::Demand demand;
   for (const auto& [name, amount] : requests) {
     if (name == kGpuResource) {
-      demand.set_gpu_milli(std::min(amount, kMaxGpus) * kMilli);
+      demand.set_gpu_milli(std::min(amount, max_gpus) * kMilli);
     } else {
       (*demand.mutable_resources())[name] = std::min(amount, kMaxAmount);
     }
   }
   return demand;
+}
+
+std::string Canonical(const google::protobuf::MessageLite& message) {
+  std::string bytes(message.ByteSizeLong(), '\0');
+  google::protobuf::io::ArrayOutputStream sink(bytes.data(), static_cast<int>(bytes.size()));
+  google::protobuf::io::CodedOutputStream stream(&sink);
+  stream.SetSerializationDeterministic(true);
+  message.SerializeWithCachedSizes(&stream);
+  stream.Trim();
+  return bytes;
 }
 
 bool RaiseDemand(internal::Demand& planned, const internal::Demand& actual) {

@@ -9,7 +9,12 @@
 namespace berth::backends::kubernetes {
 
 internal::Node ToNode(kube::Json node);
-internal::Demand ToDemand(const kube::Resources& requests);
+// A bound on what one node or pod may claim, so that a wrong figure cannot exhaust memory.
+inline constexpr int64_t kMaxGpus = 1024;
+internal::Demand ToDemand(const kube::Resources& requests, int64_t max_gpus = kMaxGpus);
+
+// The message in bytes that are equal for equal messages.
+std::string Canonical(const google::protobuf::MessageLite& message);
 
 // Raises `planned` to cover `actual`. True if it had to.
 bool RaiseDemand(internal::Demand& planned, const internal::Demand& actual);

@@ -11,6 +11,7 @@
 #include "backends/kubernetes/cluster_view.h"
 #include "backends/kubernetes/leased_backend.h"
 #include "backends/kubernetes/removal.h"
+#include "backends/kubernetes/workloads/pod_scheduler.h"
 #include "base/log.h"
 #include "kube/access.h"
 
@@ -36,10 +37,15 @@ class KubernetesBackend final : public control::Backend {
     emit_ = std::move(sink);
     view_.emplace(
         *client_, install_id_,
-        ClusterView::Listener{.emit = emit_,
-                              .on_own_pod = [this](AttemptId id, const OwnPod& pod,
-                                                   bool gone) { OnOwnPod(id, pod, gone); },
-                              .on_change = [this](bool relisted) { OnViewChanged(relisted); }});
+        ClusterView::Listener{
+            .emit = emit_,
+            .on_own_pod = [this](AttemptId id, const OwnPod& pod,
+                                 bool gone) { OnOwnPod(id, pod, gone); },
+            .on_change = [this](bool relisted) { OnViewChanged(relisted); },
+            .take_pod = [this](kube::Json pod) { return pods_->Take(pod); },
+            .on_pod_gone = [this](const std::string& uid) { pods_->OnPodGone(uid); },
+            .on_rules_changed = [this](const std::string& uid) { pods_->OnRulesChanged(uid); }});
+    pods_.emplace(*client_, *view_, emit_, [this] { DrainSoon(); });
     DrainSoon();
   }
 
@@ -47,8 +53,12 @@ class KubernetesBackend final : public control::Backend {
   // attempt, and for the first lists, since those show what an earlier server left.
   void Send(const internal::Command& command) override {
     // Were this queued, it could start afresh an attempt that is withdrawn in the meantime.
-    if (command.has_start() && Find(command.start().key()) != nullptr) return;
-    commands_.push_back(command);
+    if (command.has_start() && IsStarted(command.start().key())) return;
+    if (command.has_configure()) {
+      config_ = command.configure();
+    } else {
+      commands_.push_back(command.SerializeAsString());
+    }
     DrainSoon();
   }
 
@@ -58,6 +68,10 @@ class KubernetesBackend final : public control::Backend {
     return found == attempts_.end() ? nullptr : found->second.get();
   }
 
+  bool IsStarted(const internal::AttemptKey& key) const {
+    return Find(key) != nullptr || pods_->HasStarted(key.job());
+  }
+
   void DrainSoon() {
     if (!draining_) draining_ = client_->loop().After(Duration::zero(), [this] { Drain(); });
   }
@@ -65,24 +79,39 @@ class KubernetesBackend final : public control::Backend {
   void Drain() {
     draining_.reset();
     withdrawn_.clear();
-    listed_ |= view_->current();
-    for (; listed_ && !commands_.empty(); commands_.pop_front()) Execute(commands_.front());
-    if (reported_problem_ == view_->problem()) return;
-    reported_problem_ = view_->problem();
-    LogInfo("Kubernetes: {}", view_->current() ? "up to date" : view_->problem());
+    if (config_) Configure(*std::exchange(config_, std::nullopt));
+    listed_ |= view_->current() && pods_->settled();
+    for (internal::Command command; listed_ && !commands_.empty(); commands_.pop_front()) {
+      command.ParseFromString(commands_.front());
+      Execute(command);
+    }
+    const std::string problem = view_->current() && !listed_
+                                    ? "still reading the objects that define gangs"
+                                    : view_->problem();
+    if (reported_problem_ == problem) return;
+    if (problem.empty()) pods_->Report();
+    reported_problem_ = problem;
+    LogInfo("Kubernetes: {}", problem.empty() ? "up to date" : problem);
     internal::Event event;
     event.mutable_health()->set_problem(*reported_problem_);
     emit_(event);
   }
 
+  void Configure(const v1::Config& config) {
+    const std::string& configured = config.kubernetes().namespace_();
+    name_space_ = configured.empty() ? client_->access().name_space : configured;
+    view_->SelectNodes(config.kubernetes().node_selector());
+    if (pods_->Configure(config)) view_->RelistPods();
+  }
+
   void Execute(const internal::Command& command) {
-    if (command.has_configure()) {
-      const std::string& configured = command.configure().kubernetes().namespace_();
-      name_space_ = configured.empty() ? client_->access().name_space : configured;
-    } else if (command.has_start()) {
-      Start(command.start());
+    if (command.has_start()) {
+      command.start().workload().empty() ? Start(command.start()) : pods_->Start(command.start());
+    } else if (command.has_verdict()) {
+      pods_->Judge(command.verdict());
     } else if (command.has_stop()) {
-      if (Attempt* attempt = Find(command.stop().key())) attempt->Stop();
+      Attempt* attempt = Find(command.stop().key());
+      attempt != nullptr ? attempt->Stop() : pods_->Stop(command.stop());
     } else if (command.has_output_saved()) {
       const internal::OutputSaved& saved = command.output_saved();
       if (Attempt* attempt = Find(saved.key())) attempt->ConfirmOutput(saved);
@@ -138,7 +167,11 @@ class KubernetesBackend final : public control::Backend {
   void Forget(const internal::AttemptKey& key) {
     const AttemptId id = AttemptId::Of(key);
     const Attempt* attempt = Find(key);
-    if (attempt == nullptr) return Remove(Locate(id));
+    if (attempt == nullptr) {
+      // A workload, or an attempt that was withdrawn, has left nothing.
+      if (view_->own_pods().contains(id)) Remove(Locate(id));
+      return;
+    }
     NoteLeaving(*attempt);
     Remove(attempt->site());
     attempts_.erase(id);
@@ -206,10 +239,14 @@ class KubernetesBackend final : public control::Backend {
   std::string name_space_;
   EventSink emit_;
   std::optional<ClusterView> view_;
+  std::optional<PodScheduler> pods_;
   bool listed_ = false;
   std::optional<std::string> reported_problem_;
 
-  std::deque<internal::Command> commands_;
+  // It says which pods to keep of the first list, so it does not wait for that.
+  std::optional<v1::Config> config_;
+  // As bytes, since a pass may start many thousands of jobs.
+  std::deque<std::string> commands_;
   Subscription draining_;
   std::map<AttemptId, std::unique_ptr<Attempt>> attempts_;
   std::vector<std::unique_ptr<Attempt>> withdrawn_;

@@ -124,25 +124,19 @@ void Replica::Fetch() {
 void Replica::Bind() {
   if (!pod_ || !pod_->node.empty() || bound_here_ || gone_ || busy()) return;
   exposed_ = true;
-  step_.Send(
-      {.method = "POST",
-       .path = PodPath() + "/binding",
-       .body = fmt::format(R"({{"apiVersion":"v1","kind":"Binding",)"
-                           R"("metadata":{{"name":{},"uid":{}}},)"
-                           R"("target":{{"kind":"Node","name":{}}}}})",
-                           kube::Quote(pod_->name), kube::Quote(pod_->uid), kube::Quote(node()))},
-      [this](const kube::Response& response) {
-        if (response.ok()) {
-          bound_here_ = true;
-        } else if (response.status == 404 || response.status == 409) {
-          // Bound already, gone, or gated by a webhook: the pod itself will tell.
-          Report(kube::RefusalMessage(response));
-          must_fetch_ = true;
-          step_.Pause();
-        } else {
-          context_.refused(index_, response);
-        }
-      });
+  step_.Send(BindPod(pod_->name_space, pod_->name, pod_->uid, node()),
+             [this](const kube::Response& response) {
+               if (response.ok()) {
+                 bound_here_ = true;
+               } else if (response.status == 404 || response.status == 409) {
+                 // Bound already, gone, or gated by a webhook: the pod itself will tell.
+                 Report(kube::RefusalMessage(response));
+                 must_fetch_ = true;
+                 step_.Pause();
+               } else {
+                 context_.refused(index_, response);
+               }
+             });
 }
 
 void Replica::Nudge() {

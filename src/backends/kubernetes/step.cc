@@ -36,6 +36,16 @@ kube::Request Annotate(std::string path, std::string_view key, std::string_view 
                               kube::Quote(value))};
 }
 
+kube::Request BindPod(std::string_view name_space, std::string_view name, std::string_view uid,
+                      std::string_view node) {
+  return {.method = "POST",
+          .path = kube::CorePath(name_space, "pods", name) + "/binding",
+          .body = fmt::format(R"({{"apiVersion":"v1","kind":"Binding",)"
+                              R"("metadata":{{"name":{},"uid":{}}},)"
+                              R"("target":{{"kind":"Node","name":{}}}}})",
+                              kube::Quote(name), kube::Quote(uid), kube::Quote(node))};
+}
+
 kube::Request DeletePod(const kube::Pod& pod) {
   return {.method = "DELETE",
           .path = kube::CorePath(pod.name_space, "pods", pod.name),

@@ -37,6 +37,9 @@ class Step {
 
 // A merge patch that sets one annotation.
 kube::Request Annotate(std::string path, std::string_view key, std::string_view value);
+// Binds a pod, unless another has taken its name.
+kube::Request BindPod(std::string_view name_space, std::string_view name, std::string_view uid,
+                      std::string_view node);
 // Deletes a pod gracefully, unless another has taken its name.
 kube::Request DeletePod(const kube::Pod& pod);
 

@@ -1,0 +1,373 @@
+#include "backends/kubernetes/workloads/roster.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/kubernetes/inventory.h"
+#include "backends/kubernetes/workloads/dialects.h"
+#include "base/text.h"
+
+namespace berth::backends::kubernetes {
+namespace {
+
+using State = Unit::State;
+
+// Reforming a gang takes time for each member, so the changes to a large one are gathered longer.
+constexpr Duration kDelayPerMember = std::chrono::microseconds(50);
+constexpr Duration kDefaultPatience = std::chrono::minutes(5);
+
+// No job that the controller counts as running has it.
+bool IsFree(const Member& member) {
+  return member.unit == nullptr || member.unit->state == State::kWaiting;
+}
+
+template <typename Map>
+auto* Find(const Map& map, std::string_view key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : found->second.get();
+}
+
+}  // namespace
+
+Roster::Roster(Loop& loop, Hooks hooks) : loop_(loop), hooks_(std::move(hooks)) {}
+
+Member* Roster::FindMember(std::string_view uid) const { return Find(members_, uid); }
+
+Unit* Roster::FindUnit(std::string_view key) const { return Find(units_, key); }
+
+void Roster::ForEachMember(const std::function<void(Member&)>& visit) const {
+  for (const auto& [uid, member] : members_) visit(*member);
+}
+
+Member& Roster::Add(std::string uid) {
+  auto member = std::make_shared<Member>();
+  member->uid = std::move(uid);
+  return *members_.emplace(member->uid, member).first->second;
+}
+
+void Roster::Enlist(Member& member, const std::optional<GangRef>& ref) {
+  const bool moves = member.gang == nullptr ? ref.has_value() : member.gang->ref != ref;
+  if (moves && IsFree(member)) {
+    Leave(member);
+    if (ref) {
+      member.gang = GangFor(*ref).get();
+      member.gang->members.insert(&member);
+    }
+    Touch(member);
+  }
+  if (member.gang != nullptr && member.standing.insists && !member.gang->insisted) {
+    member.gang->insisted = true;
+    Touch(*member.gang);
+  }
+}
+
+void Roster::Touch(Member& member) {
+  if (member.gang != nullptr && !member.gang->loose()) {
+    Touch(*member.gang);
+  } else if (!std::exchange(member.dirty, true)) {
+    dirty_members_.push_back(member.shared_from_this());
+    hooks_.want_flush(Duration::zero());
+  }
+  if (member.unit != nullptr) Touch(*member.unit);
+}
+
+void Roster::Remove(Member& member) {
+  member.gone = true;
+  if (member.gang != nullptr && member.phase == Member::Phase::kSucceeded) ++member.gang->retired;
+  Touch(member);
+  Leave(member);
+  members_.erase(members_.find(member.uid));
+}
+
+void Roster::SetGroup(const GangRef& ref, std::optional<Group> group) {
+  Gang& gang = *GangFor(ref);
+  if (!group || ref.is_pod_group()) {
+    const bool same_object =
+        group && gang.group && group->terms.create_micros() == gang.group->terms.create_micros();
+    gang.admitted = group && (group->admitted || (same_object && gang.admitted));
+  }
+  gang.group = std::move(group);
+  Touch(gang);
+  for (const Member* member : gang.members) {
+    if (member->unit != nullptr) Touch(*member->unit);
+  }
+}
+
+void Roster::Admit(Gang& gang) {
+  if (!gang.group || !gang.group->terms.wait_reason().empty()) return;
+  if (!std::exchange(gang.admitted, true)) Touch(gang);
+}
+
+void Roster::Flush() {
+  // Abandoning a gang touches it again.
+  while (!dirty_gangs_.empty()) {
+    for (const auto& gang : std::exchange(dirty_gangs_, {})) Reform(gang);
+  }
+  for (const auto& member : std::exchange(dirty_members_, {})) {
+    member->dirty = false;
+    if (member->gang == nullptr || member->gang->loose()) FormAlone(*member);
+  }
+  for (const auto& unit : std::exchange(dirty_units_, {})) {
+    unit->dirty = false;
+    if (FindUnit(unit->key) == unit.get()) Report(*unit);
+  }
+  if (!anchors_.empty()) anchors_ = {};
+}
+
+bool Roster::IsAsPlanned(const internal::Start& start) const {
+  const Unit* unit = FindUnit(start.workload());
+  if (unit == nullptr || unit->state != State::kWaiting || unit->held) return false;
+  return std::ssize(unit->pods) == start.replicas_size() &&
+         std::ranges::all_of(start.replicas(), [this, unit](const auto& replica) {
+           const Member* member = FindMember(replica.pod().uid());
+           return member != nullptr && member->unit == unit;
+         });
+}
+
+Unit& Roster::Claim(const internal::Start& start) {
+  Unit& unit = UnitFor(start.workload());
+  std::vector<std::shared_ptr<Member>> stand_ins;
+  std::vector<Member*> pods;
+  for (const internal::Start::Replica& replica : start.replicas()) {
+    Member* member = FindMember(replica.pod().uid());
+    if (member == nullptr || !(IsFree(*member) || member->unit == &unit)) {
+      member = stand_ins.emplace_back(std::make_shared<Member>()).get();
+      member->gone = true;
+    }
+    member->replica = pods.size();
+    pods.push_back(member);
+    if (member->gang != nullptr && !unit.gang) unit.gang = gangs_.at(member->gang->key);
+  }
+  if (unit.gang && unit.gang->minimum == &unit) {
+    unit.gang->minimum = nullptr;
+    unit.gang->notice.reset();
+  }
+  Assign(unit, pods);
+  unit.state = State::kStarted;
+  unit.job = start.key().job();
+  unit.extra.reset();
+  if (unit.fingerprint == 0) Touch(unit);
+  return unit;
+}
+
+void Roster::ReportAgain(const std::string& key) {
+  Unit& unit = UnitFor(key);
+  unit.fingerprint = 1;
+  Touch(unit);
+  if (unit.gang && !unit.gang->loose()) Touch(*GangFor(unit.gang->ref));
+}
+
+void Roster::Release(Unit& unit) {
+  unit.state = State::kWaiting;
+  unit.job = 0;
+  for (const auto& member : unit.pods) Touch(*member);
+  const bool alone = unit.key == unit.pods.front()->uid;
+  if (!alone) {
+    Assign(unit, {});
+    if (unit.gang) unit.gang = GangFor(unit.gang->ref);
+    if (unit.gang && unit.gang->minimum == nullptr) {
+      unit.gang->minimum = &unit;
+      Touch(*unit.gang);
+    }
+  }
+  ReportAgain(unit.key);
+}
+
+void Roster::Finish(Unit& unit) {
+  Assign(unit, {});
+  units_.erase(units_.find(unit.key));
+}
+
+const std::shared_ptr<Gang>& Roster::GangFor(const GangRef& ref) {
+  std::string key = GangKey(ref);
+  if (const auto found = gangs_.find(key); found != gangs_.end()) return found->second;
+  auto gang = std::make_shared<Gang>(Gang{.ref = ref, .key = std::move(key)});
+  return gangs_.emplace(gang->key, gang).first->second;
+}
+
+Unit& Roster::UnitFor(const std::string& key) {
+  if (Unit* unit = FindUnit(key)) return *unit;
+  auto unit = std::make_shared<Unit>(Unit{.key = key});
+  return *units_.emplace(unit->key, unit).first->second;
+}
+
+// The gang's waiting workload, or else a new one. It is no longer the gang's `minimum`.
+Unit& Roster::TakeMinimum(const std::shared_ptr<Gang>& gang) {
+  if (gang->minimum != nullptr) return *std::exchange(gang->minimum, nullptr);
+  for (int serial = 0;; ++serial) {
+    Unit& unit = UnitFor(fmt::format("{}#{}", gang->key, serial));
+    if (unit.state != State::kWaiting) continue;
+    unit.gang = gang;
+    return unit;
+  }
+}
+
+void Roster::Touch(Gang& gang) {
+  if (std::exchange(gang.dirty, true)) return;
+  dirty_gangs_.push_back(gangs_.at(gang.key));
+  hooks_.want_flush(kDelayPerMember * std::ssize(gang.members));
+}
+
+void Roster::Touch(Unit& unit) {
+  if (std::exchange(unit.dirty, true)) return;
+  dirty_units_.push_back(units_.at(unit.key));
+  hooks_.want_flush(kDelayPerMember * std::ssize(unit.pods));
+}
+
+void Roster::Leave(Member& member) {
+  Gang* gang = std::exchange(member.gang, nullptr);
+  if (gang == nullptr) return;
+  gang->members.erase(&member);
+  if (!gang->loose() || gang->members.empty()) Touch(*gang);
+}
+
+// A pod's former unit drops it when that is next reported.
+void Roster::Assign(Unit& unit, const std::vector<Member*>& pods) {
+  std::vector<std::shared_ptr<Member>> before = std::exchange(unit.pods, {});
+  for (const auto& member : before) {
+    if (member->unit == &unit) member->unit = nullptr;
+  }
+  unit.pods.reserve(pods.size());
+  for (Member* member : pods) {
+    if (member->unit != nullptr) Touch(*member->unit);
+    member->unit = &unit;
+    unit.pods.push_back(member->shared_from_this());
+  }
+}
+
+void Roster::DropMinimum(Gang& gang) {
+  gang.notice.reset();
+  if (gang.minimum == nullptr) return;
+  Assign(*gang.minimum, {});
+  Touch(*std::exchange(gang.minimum, nullptr));
+}
+
+void Roster::FormAlone(Member& member) {
+  if (!IsFree(member) || !(member.holds_room() || member.waits())) return;
+  Unit& unit = UnitFor(member.uid);
+  Assign(unit, {&member});
+  unit.gang = member.gang == nullptr ? nullptr : gangs_.at(member.gang->key);
+  unit.state = member.waits() ? State::kWaiting : State::kFound;
+  Touch(unit);
+}
+
+void Roster::Reform(const std::shared_ptr<Gang>& gang) {
+  gang->dirty = false;
+  if (gang->loose()) {
+    DropMinimum(*gang);
+    gang->deadline.reset();
+    std::vector<Member*> members(gang->members.begin(), gang->members.end());
+    std::ranges::sort(members,
+                      [](const Member* a, const Member* b) { return RanksBefore(*a, *b); });
+    for (Member* member : members) FormAlone(*member);
+  } else {
+    if (std::ranges::none_of(gang->members, &Member::holds_room) && !gang->ref.is_owner()) {
+      gang->retired = 0;
+    }
+    Census census = TakeCensus(*gang);
+    std::ranges::sort(census.placed,
+                      [](const Member* a, const Member* b) { return RanksBefore(*a, *b); });
+    gang->admitted |= !census.placed.empty() || census.succeeded > 0;
+    FormFound(gang, census);
+    FormWaiting(gang, census);
+    WatchMinimum(*gang, census);
+    hooks_.on_reformed(*gang, census);
+    anchors_[gang.get()] = std::move(census.placed);
+  }
+  if (gang->members.empty() && !(gang->group && gang->ref.is_pod_group()) && !gang->dirty) {
+    gangs_.erase(gang->key);
+  }
+}
+
+void Roster::FormFound(const std::shared_ptr<Gang>& gang, const Census& census) {
+  for (Member* member : gang->members) {
+    if (member->leaving()) FormAlone(*member);
+  }
+  std::vector<Member*> found;
+  for (Member* member : census.placed) {
+    if (!IsFree(*member)) continue;
+    const bool waited_alone = member->unit != nullptr && member->unit->key == member->uid;
+    waited_alone ? FormAlone(*member) : found.push_back(member);
+  }
+  if (found.empty()) return;
+  Unit& unit = TakeMinimum(gang);
+  Assign(unit, found);
+  unit.state = State::kFound;
+  Touch(unit);
+}
+
+// Members beyond the minimum are no workloads until the minimum has been bound.
+void Roster::FormWaiting(const std::shared_ptr<Gang>& gang, const Census& census) {
+  if (census.missing == 0) {
+    DropMinimum(*gang);
+    for (Member* member : census.pending) FormAlone(*member);
+    return;
+  }
+  for (Member* member : census.pending) {
+    if (member->unit != nullptr) Touch(*std::exchange(member->unit, nullptr));
+  }
+  const bool announced = gang->members.empty() && gang->group && gang->group->announces_pods;
+  const bool owner_unread = gang->ref.is_owner() && !gang->group;
+  if (census.binding > 0 || owner_unread || (census.pending.empty() && !announced)) {
+    return DropMinimum(*gang);
+  }
+  Unit& unit = TakeMinimum(gang);
+  gang->minimum = &unit;
+  Assign(unit, census.chosen);
+  unit.extra = std::make_unique<Terms>(MinimumTerms(*gang, census));
+  Touch(unit);
+}
+
+void Roster::WatchMinimum(Gang& gang, const Census& census) {
+  const int64_t sound = std::ssize(census.placed) + census.succeeded - census.stuck;
+  if (census.minimum <= 1 || census.placed.empty() ||
+      (census.missing == 0 && sound >= census.minimum)) {
+    gang.deadline.reset();
+    gang.overdue = false;
+    return;
+  }
+  const Duration patience =
+      gang.group ? gang.group->patience.value_or(kDefaultPatience) : kDefaultPatience;
+  if (gang.overdue && census.binding == 0) {
+    gang.overdue = false;
+    hooks_.abandon(
+        census.placed,
+        fmt::format("gang {} was below its minimum of {} for {}", Printable(gang.ref.name),
+                    Count(census.minimum, "pod"), FormatDuration(patience)));
+  } else if (!gang.deadline) {
+    gang.deadline = loop_.After(patience, [this, &gang] {
+      gang.overdue = true;
+      Touch(gang);
+    });
+  }
+}
+
+void Roster::Report(Unit& unit) {
+  internal::Event event;
+  const bool waiting = unit.state == State::kWaiting;
+  if (waiting) {
+    std::erase_if(unit.pods, [&unit](const auto& member) {
+      if (member->unit == &unit && !member->waits()) member->unit = nullptr;
+      return member->unit != &unit;
+    });
+    if (unit.pods.empty() && !(unit.gang && unit.gang->minimum == &unit)) {
+      event.set_workload_gone(unit.key);
+      if (unit.fingerprint != 0) hooks_.emit(event);
+      units_.erase(event.workload_gone());
+      return;
+    }
+  } else if (std::ranges::none_of(unit.pods, [](const auto& pod) { return !!pod->terms; })) {
+    return;
+  }
+  internal::Workload& workload = *event.mutable_workload() = Describe(unit);
+  if (!waiting) {
+    workload.set_protected_(hooks_.is_protected(unit));
+  } else if (const auto placed = anchors_.find(unit.gang.get()); placed != anchors_.end()) {
+    KeepBeside(placed->second, hooks_.find_domain, workload);
+  }
+  unit.held = !workload.wait_reason().empty();
+  const size_t fingerprint = std::hash<std::string>()(Canonical(workload));
+  if (std::exchange(unit.fingerprint, fingerprint) != fingerprint) hooks_.emit(event);
+}
+
+}  // namespace berth::backends::kubernetes
