@@ -314,7 +314,7 @@ void ExplainPage(benchmark::State& run) {
   }
 }
 
-BENCHMARK(SinglePods<Indexed>)->Name("SinglePods")->Arg(500)->Arg(5000)->Arg(100'000);
+BENCHMARK(SinglePods<Indexed>)->Name("SinglePods")->Arg(5000)->Arg(100'000);
 BENCHMARK(SinglePods<Scanning>)->Name("SinglePodsScan")->Arg(5000)->Arg(100'000);
 BENCHMARK(Gang<Indexed>)->Name("Gang")->Arg(20'000)->Unit(benchmark::kMillisecond);
 BENCHMARK(Gang<Scanning>)->Name("GangScan")->Arg(20'000)->Unit(benchmark::kMillisecond);

@@ -40,7 +40,9 @@ class RoleCount {
     FitFacts& fit = obstacle.fit;
     fit = {.role = role_, .replicas = count(), .nodes = nodes_, .nodes_fitting = nodes_fitting_};
     for (const auto& [key, exclusion] : exclusions_) fit.exclusions.push_back(exclusion);
-    std::ranges::stable_sort(fit.exclusions, std::greater(), &Exclusion::nodes);
+    std::ranges::sort(fit.exclusions, {}, [](const Exclusion& each) {
+      return std::tuple(-each.nodes, each.rule, each.detail);
+    });
     fit.replicas_fitting = std::min(Best({.one_product = true}).first, most_tied_);
     if (fence_.levels[0] != nullptr) {
       const auto [replicas, node] = Best(fence_);

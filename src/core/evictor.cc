@@ -237,19 +237,20 @@ Evictor::Roster& Evictor::RosterFor(const Job& job, const QueueState* entitled) 
   const auto [entry, fresh] = rosters_.try_emplace({own, entitled, job.priority});
   Roster& roster = entry->second;
   if (fresh) {
+    std::vector<Victim> stand_ins;
     for (const auto& [victim, shelter] : *candidates_) {
       const bool guarded = shelter != nullptr && !shelter->Contains(own);
       if (guarded && !borrowing_.contains(shelter)) continue;
+      std::vector<Victim>& list = guarded ? stand_ins : roster.victims;
       if (victim->preemptible && entitled != nullptr &&
           !entitled->Contains(victim->account->queue)) {
-        roster.victims.push_back({victim, EvictionCause::kReclaim, guarded});
+        list.push_back({victim, EvictionCause::kReclaim, guarded});
       } else if (victim->priority < job.priority) {
-        roster.victims.push_back({victim, EvictionCause::kPriority, guarded});
+        list.push_back({victim, EvictionCause::kPriority, guarded});
       }
     }
+    roster.victims.insert(roster.victims.end(), stand_ins.begin(), stand_ins.end());
     KeepWholeGangs(state_.running, roster.victims);
-    std::ranges::stable_partition(roster.victims,
-                                  [](const Victim& each) { return !each.stand_in; });
   }
   while (roster.first_running < roster.victims.size() &&
          roster.victims[roster.first_running].job->phase != Phase::kRunning) {

@@ -33,13 +33,21 @@ class OwnPromiseAside {
     if (job.phase == Phase::kClaiming) promised_ = UsageOf(state.holds.ClaimOf(job).slots);
     if (const Reservation* own = state.holds.ReservationOf(job)) promised_ = own->promised;
     if (state.holds.KeepsQuota(job)) promised_ = job.form->demand;
-    state.queues.Promise(job, promised_, -1);
+    Count(-1);
   }
   OwnPromiseAside(const OwnPromiseAside&) = delete;
   OwnPromiseAside& operator=(const OwnPromiseAside&) = delete;
-  ~OwnPromiseAside() { state_.queues.Promise(job_, promised_, 1); }
+  ~OwnPromiseAside() { Count(1); }
 
  private:
+  void Count(int sign) {
+    if (job_.phase == Phase::kClaiming) {
+      state_.queues.Promise(job_, promised_, sign);
+    } else {
+      state_.queues.Reserve(job_, promised_, sign);
+    }
+  }
+
   State& state_;
   const Job& job_;
   Usage promised_;

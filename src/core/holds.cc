@@ -55,23 +55,23 @@ const Job* Holds::ClaimantOn(NodeId node) const {
 }
 
 Holds::Reservations Holds::TakeReservations() {
-  for (const Job* job : keeping_quota_) queues_.Promise(*job, job->form->demand, -1);
+  for (const Job* job : keeping_quota_) queues_.Reserve(*job, job->form->demand, -1);
   keeping_quota_.clear();
-  for (const Reservation& each : reservations_) queues_.Promise(*each.job, each.promised, -1);
+  for (const Reservation& each : reservations_) queues_.Reserve(*each.job, each.promised, -1);
   return std::exchange(reservations_, {});
 }
 
 void Holds::AddReservation(Reservation reservation) {
   reservation.promised = UsageOf(reservation.slots);
-  queues_.Promise(*reservation.job, reservation.promised, 1);
+  queues_.Reserve(*reservation.job, reservation.promised, 1);
   reservations_.push_back(std::move(reservation));
 }
 
 void Holds::DropReservation(const Job& job) {
-  if (std::erase(keeping_quota_, &job) > 0) queues_.Promise(job, job.form->demand, -1);
+  if (std::erase(keeping_quota_, &job) > 0) queues_.Reserve(job, job.form->demand, -1);
   const auto found = std::ranges::find(reservations_, &job, &Reservation::job);
   if (found == reservations_.end()) return;
-  queues_.Promise(job, found->promised, -1);
+  queues_.Reserve(job, found->promised, -1);
   reservations_.erase(found);
 }
 
@@ -102,7 +102,7 @@ void Holds::ForgetGuest(JobId id) {
 
 void Holds::KeepQuota(Job& job) {
   keeping_quota_.push_back(&job);
-  queues_.Promise(job, job.form->demand, 1);
+  queues_.Reserve(job, job.form->demand, 1);
 }
 
 const Reservation* Holds::ReservationOver(NodeId node, const Applicant& applicant) const {
@@ -120,6 +120,7 @@ const Reservation* Holds::ReservationOver(NodeId node, const Applicant& applican
 const Room& Holds::BesideReservations(NodeId node, const Room& room, const Applicant& applicant,
                                       Room& scratch) const {
   const Reservation* reservation = ReservationOver(node, applicant);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): copying would slow every search
   if (reservation == nullptr) return room;
   if (&room != &scratch) scratch = room;
   scratch.LowerTo(strict_ ? Room() : reservation->spare.at(node));

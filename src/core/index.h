@@ -54,6 +54,10 @@ struct Ranking {
     uint64_t first_grade : 25 = 0;
     uint64_t grades : 9 = 0;  // best first; none if all cells score alike
     uint64_t least_cell : 8 = 0;
+
+    bool operator<(const Row& other) const {
+      return best != other.best ? best < other.best : shelf < other.shelf;
+    }
   };
 
   std::vector<Row> rows;  // best first

@@ -21,15 +21,12 @@ constexpr Duration kUnreservableFor = std::chrono::seconds(10);
 Plan Pass::Run() {
   ++state_.passes;
   state_.scorer.Learn();
+  // One that has lapsed must not take the nodes of one that was made meanwhile.
+  const auto turn = [](const Reservation& each) { return std::pair(each.tier, !each.lapsed); };
   for (Reservation& reservation : state_.holds.TakeReservations()) {
-    (reservation.kept ? kept_ : movable_).push_back(std::move(reservation));
-  }
-  if (!kept_.empty()) {
-    // One that has lapsed must not take the nodes of one that was made meanwhile.
-    std::ranges::stable_sort(kept_, std::greater(), [](const Reservation& reservation) {
-      return std::pair(reservation.tier, !reservation.lapsed);
-    });
-    std::ranges::reverse(kept_);
+    std::vector<Reservation>& list = reservation.kept ? kept_ : movable_;
+    const auto place = std::ranges::lower_bound(list, turn(reservation), {}, turn);
+    list.insert(place, std::move(reservation));
   }
   SettleClaims();
   if (state_.waiting_repairs > 0) Repair();

@@ -197,6 +197,14 @@ void Queues::Promise(const Job& job, const Usage& usage, int sign) {
   Commit(job, usage, sign);
 }
 
+void Queues::Reserve(const Job& job, const Usage& usage, int sign) {
+  for (Account* account = job.account; account != nullptr; account = account->parent) {
+    account->tally.reserved.Add(usage, sign);
+    account->queue->tally.reserved.Add(usage, sign);
+  }
+  Commit(job, usage, sign);
+}
+
 void Queues::CountAsStopping(const Job& job, const Usage& usage, int sign) {
   Shift(job, usage, -sign);
   if (!job.preemptible) job.account->queue->leaving.Add(usage, sign);

@@ -34,8 +34,11 @@ struct Bound {
 
 struct Tally {
   Usage used;
-  // What waiting jobs were promised, less what stopping jobs hold.
+  // What claimants were promised, less what stopping jobs hold.
   Usage shift;
+  // Counts against limits but not against guarantees. Reservations come and go within a pass, and
+  // work that was within its guarantee only some of the time could be evicted for ever.
+  Usage reserved;
 };
 
 // Use that decays. All meters share one scale, which grows instead of their values shrinking.
@@ -124,6 +127,7 @@ class Queues {
   void Charge(const Job& job, const Slot& slot, int sign);
   void Charge(const Job& job, int sign);
   void Promise(const Job& job, const Usage& usage, int sign);
+  void Reserve(const Job& job, const Usage& usage, int sign);
   void CountAsStopping(const Job& job, const Usage& usage, int sign);
   // Takes the stopping jobs out of the commitments.
   void ImagineSettled(int sign);

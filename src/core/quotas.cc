@@ -38,7 +38,8 @@ std::vector<Options> OptionsOf(const Cluster& cluster, const Form& form) {
     }
     if (!options.products.empty()) roles.push_back(std::move(options));
   }
-  std::ranges::stable_sort(roles, {}, [](const Options& each) { return each.products.size(); });
+  std::ranges::sort(roles, {},
+                    [](const Options& each) { return std::pair(each.products.size(), each.role); });
   return roles;
 }
 
@@ -154,6 +155,7 @@ std::optional<Breach> Quotas::CheckBounds(const std::vector<Bound>& bounds, cons
     if (moment != Moment::kEver) {
       const int64_t shift = queues_.Measure(bound.dimension, tally.shift);
       used = queues_.Measure(bound.dimension, tally.used) +
+             queues_.Measure(bound.dimension, tally.reserved) +
              (moment == Moment::kNow ? std::max<int64_t>(shift, 0) : shift);
     }
     if (used + needed > bound.amount) {

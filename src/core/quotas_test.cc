@@ -103,6 +103,18 @@ TEST_F(Lending, PriorityNeverEvictsWorkWithinAnotherQueuesGuarantee) {
   EXPECT_THAT(Victims(), ElementsAre(beyond));
 }
 
+TEST_F(Lending, AReservationOfItsOwnQueueDoesNotExposeGuaranteedWork) {
+  Configure({.queues = {{.name = "owner", .guarantee = GpuQuota(4)}}});
+  PutNodes("a");
+  scheduler.PutNode(GpuNode("b", 8, {}, "A100"));
+  LaunchOn("a", Gpus(4), {.queue = "owner", .preemptible = true});
+  LaunchOn("b", Gpus(8), {.limit = hours(1)});
+  Submit({.gpu_milli = 4000, .gpu_types = {"a100"}}, {.queue = "owner", .priority = 9});
+  Submit({.gpu_milli = 8000, .gpu_types = {"h100"}}, {.priority = 5, .preemptible = true});
+  Pass();
+  EXPECT_THAT(Victims(), IsEmpty());
+}
+
 TEST_F(Lending, AWholeNodeComesBackFromScatteredBorrowers) {
   Configure({.queues = {{.name = "main", .guarantee = GpuQuota(8)},
                         {.name = "owner", .guarantee = GpuQuota(8)}}});

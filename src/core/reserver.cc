@@ -48,7 +48,7 @@ class Site {
 
   // Lets the tenants that are in the way leave, in order. False if that is not enough.
   bool Clear(const Form& form) {
-    std::stable_sort(staying_.begin(), staying_.end());
+    std::sort(staying_.begin(), staying_.end());
     for (Departure& departure : staying_) {
       const bool clashes =
           form.tied() && form.ties->Demands(Relation::Kind::kApart, *departure.job);

@@ -30,7 +30,7 @@ inline constexpr int64_t kMostAmount = int64_t{1} << 50;
 // In a large cluster nearly every job and node is a cache miss. Asking early lets them overlap.
 template <typename T>
 void PrefetchAll(const T& object) {
-  const auto* bytes = static_cast<const char*>(static_cast<const void*>(&object));
+  const auto* bytes = reinterpret_cast<const char*>(&object);
   for (size_t offset = 0; offset < sizeof(T); offset += 64) __builtin_prefetch(bytes + offset);
   __builtin_prefetch(bytes + sizeof(T) - 1);
 }

@@ -1,6 +1,6 @@
 #include "core/running.h"
 
-#include <algorithm>
+#include "core/sort_tail.h"
 
 namespace berth::core {
 
@@ -61,12 +61,10 @@ void Running::Sort() {
     recent_sorted_ = 0;
     ForEach([&](const Job& job) { Note(job); });
   }
-  const auto unsorted = recent_.begin() + static_cast<ptrdiff_t>(recent_sorted_);
-  std::sort(unsorted, recent_.end());
-  std::inplace_merge(recent_.begin(), unsorted, recent_.end());
-  if (recent_.size() + removed_ > (size_ / 16) + 16) {
-    const auto recent = sorted_.insert(sorted_.end(), recent_.begin(), recent_.end());
-    std::inplace_merge(sorted_.begin(), recent, sorted_.end());
+  SortTail(recent_, recent_sorted_);
+  if (recent_.size() + removed_ > (size_ / 8) + 16) {
+    sorted_.insert(sorted_.end(), recent_.begin(), recent_.end());
+    SortTail(sorted_, sorted_.size() - recent_.size());
     std::erase_if(sorted_, [&](const Ending& ending) { return !Current(ending); });
     recent_.clear();
     removed_ = 0;

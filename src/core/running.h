@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -41,6 +42,7 @@ class Running {
     while (old != sorted_.end() || recent != recent_.end()) {
       const bool older = recent == recent_.end() || (old != sorted_.end() && *old < *recent);
       const Ending& ending = older ? *old++ : *recent++;
+      PrefetchAhead(older ? std::span(old, sorted_.end()) : std::span(recent, recent_.end()));
       if (Current(ending) && !visit(*jobs_[ending.position])) return;
     }
   }
@@ -59,6 +61,13 @@ class Running {
 
   bool Current(const Ending& ending) const {
     return generations_[ending.position] == ending.generation;
+  }
+  void PrefetchAhead(std::span<const Ending> next) const {
+    constexpr size_t kAhead = 8;
+    if (next.size() <= 2 * kAhead) return;
+    PrefetchAll(jobs_[next[2 * kAhead].position]);
+    PrefetchAll(generations_[next[2 * kAhead].position]);
+    if (const Job* job = jobs_[next[kAhead].position]) PrefetchAll(*job);
   }
   void Note(const Job& job);
   void Sort();

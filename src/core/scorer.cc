@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "core/sort_tail.h"
+
 namespace berth::core {
 namespace {
 
@@ -100,8 +102,8 @@ class ShelfScorer {
     const double cost =
         cost_ + std::max(cpu.after, memory.after) - std::max(cpu.before, memory.before);
     constexpr double kBound = 1 << 24;
-    const double steps = std::clamp(cost / kCostStep, -kBound, kBound);
-    return total(static_cast<int64_t>(steps + kBound + 0.5), shelf_.gpu_milli);
+    const double steps = std::clamp((cost / kCostStep) + 0.5, -kBound, kBound);
+    return total(static_cast<int64_t>(steps + kBound), shelf_.gpu_milli);
   }
 
  private:
@@ -172,13 +174,10 @@ const Ranking& Scorer::Rank(Shape& shape) {
   if (ranking.lesson != lesson_) ranking = {.lesson = lesson_};
   const size_t shelves = cluster_.index().shelves().size();
   if (ranking.shelves_seen == shelves) return ranking;
-  const auto ranked = std::ssize(ranking.rows);
+  const auto ranked = ranking.rows.size();
   while (ranking.shelves_seen < shelves) RankShelf(shape, ranking.shelves_seen++, ranking);
-  const auto order = [](const Ranking::Row& row) {
-    return std::pair(row.best, uint64_t{row.shelf});
-  };
-  std::ranges::sort(ranking.rows.begin() + ranked, ranking.rows.end(), {}, order);
-  std::ranges::inplace_merge(ranking.rows, ranking.rows.begin() + ranked, {}, order);
+
+  SortTail(ranking.rows, ranked);
   return ranking;
 }
 
