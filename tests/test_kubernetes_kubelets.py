@@ -1,13 +1,13 @@
-"""The Kubernetes backend on three real kubelets, with only the permissions that the docs list."""
+"""The Kubernetes backend on three real kubelets, with only the chart's permissions."""
 
 import json
-import re
 import time
 from pathlib import Path
 
 import pytest
 
 from harness import REPOSITORY, need, wait_for
+from harness.chart import render
 from harness.kubelets import IMAGE, real_cluster
 from harness.seeds import rounds, seeded
 
@@ -20,11 +20,9 @@ ONE_PER_NODE = [*SMALL, "-r", "3", "--resources", "test.berth.dev/slot=1"]
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(len(NODES)) as kubelets:
-        docs = (REPOSITORY / "docs/kubernetes.md").read_text()
-        rules = re.search(r"```yaml\n(.*?)```", docs, re.DOTALL)[1]
+        rules = render({}, "--show-only", "templates/rbac.yaml").stdout
         kubelets.kubectl("create", "namespace", "berth")
-        kubelets.kubectl("create", "serviceaccount", "-n", "berth", "berth")
-        kubelets.kubectl("apply", "-n", "berth", "-f", "-", text=rules)
+        kubelets.kubectl("apply", "-f", "-", text=rules)
         # The image has only busybox, so PyTorch comes from the host.
         shared = {"/usr": "/usr", "/etc/alternatives": "/etc/alternatives"}
         kubelets.mount_everywhere("berth", shared | {"/examples": str(REPOSITORY / "examples")})

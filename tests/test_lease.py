@@ -109,6 +109,7 @@ def test_a_frozen_holder_is_replaced_and_writes_nothing_when_it_wakes(cluster, c
 
     # Back in charge, it starts from what the other left.
     second.stop()
+    second.discard()
     active(first)
     assert "another server has been at work" in first.log()
     assert bound(cluster) == [theirs]

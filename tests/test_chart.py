@@ -1,0 +1,162 @@
+"""The Helm chart: what it renders, and what it does when installed on real kubelets."""
+
+import base64
+import hashlib
+import json
+import re
+import subprocess
+import tarfile
+
+import pytest
+
+from harness import BUILD, REPOSITORY, wait_for
+from harness.chart import CHART, render
+from harness.cluster import binary
+from harness.kubelets import IMAGE, SCRIPT, real_cluster
+
+SERVER = ["-n", "berth", "deploy/berth"]
+
+
+def test_an_observer_has_no_verb_that_writes():
+    def verbs(values):
+        lists = re.findall(r"verbs: \[(.*?)\]", render(values, "-s", "templates/rbac.yaml").stdout)
+        return set(", ".join(lists).split(", "))
+
+    assert verbs({"observe": True}) == {"get", "list", "watch"}
+    assert "create" in verbs({})
+    assert "*" not in str(verbs({}))
+
+
+@pytest.mark.parametrize("namespaces", [["a", "b"], "a, b"])
+def test_a_list_of_namespaces_bounds_the_right_to_schedule(namespaces):
+    rendered = render({"config": {"kubernetes": {"namespaces": namespaces}}}).stdout
+    pattern = r'kind: (\w+Binding)\nmetadata:\n  name: \S+schedule\n(?:  namespace: "(\w+)")?'
+    assert re.findall(pattern, rendered) == [("RoleBinding", "a"), ("RoleBinding", "b")]
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"insecure": True, "tls": {"secretName": "mine"}}, "drop it or tls.secretName"),
+        ({"state": {"persistent": False, "existingClaim": "mine"}}, "needs state.persistent"),
+        ({"observ": True}, "observ"),
+        ({"lease": "a/b"}, "lease"),
+    ],
+)
+def test_bad_values_are_refused(values, complaint):
+    rendered = render(values)
+    assert rendered.returncode != 0
+    assert complaint in rendered.stderr
+
+
+def assemble_image(folder):
+    """Writes the Dockerfile's last stage as an archive that containerd can import."""
+    subprocess.run([REPOSITORY / "deploy/image-root.sh", BUILD, folder / "root"], check=True)
+    with tarfile.open(folder / "layer.tar", "w") as layer:
+        layer.add(folder / "root", ".")
+    digest = hashlib.sha256((folder / "layer.tar").read_bytes()).hexdigest()
+    architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    config = {
+        "os": "linux",
+        "architecture": architecture,
+        "config": {"Env": ["PATH=/usr/bin"], "User": "65532:65532"},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+    }
+    entry = {"Config": "config.json", "RepoTags": ["localhost/berth:test"], "Layers": ["layer.tar"]}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "manifest.json").write_text(json.dumps([entry]))
+    with tarfile.open(folder / "image.tar", "w") as image:
+        for name in ("config.json", "manifest.json", "layer.tar"):
+            image.add(folder / name, name)
+    return folder / "image.tar"
+
+
+def helm(cluster, verb, **values):
+    values |= {"image": {"tag": "test", "pullPolicy": "Never"}}
+    command = [*cluster.prefix, binary("helm"), verb, "berth", CHART, "-n", "berth", "-f", "-"]
+    notes = subprocess.check_output(command, input=json.dumps(values), text=True)
+    cluster.kubectl("rollout", "status", *SERVER)
+    return notes
+
+
+def berth(cluster, *arguments):
+    return cluster.kubectl("exec", *SERVER, "--", "berth", *arguments)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """One node, with the chart installed in a namespace that admits only restricted pods."""
+    binary("helm")
+    with real_cluster(1) as kubelets:
+        image = assemble_image(tmp_path_factory.mktemp("image"))
+        ctr = [SCRIPT, "node", kubelets.folder, "1", "--", "ctr", "-n", "k8s.io"]
+        subprocess.run([*ctr, "images", "import", image], check=True)
+        state = kubelets.folder / "state"
+        state.mkdir()
+        here = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["node1"]}
+        volume = {
+            "capacity": {"storage": "10Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": str(state)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
+        }
+        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+        core = {"apiVersion": "v1"}
+        kubelets.apply(
+            core | {"kind": "Namespace", "metadata": {"name": "berth", "labels": restricted}},
+            core | {"kind": "PersistentVolume", "metadata": {"name": "state"}, "spec": volume},
+        )
+        try:
+            helm(kubelets, "install", config={"kubernetes": {"namespace": "default"}})
+            yield kubelets
+        finally:
+            print(kubelets.kubectl("describe", "pods", "-n", "berth"))
+            print(kubelets.kubectl("logs", *SERVER))
+
+
+def test_a_first_token_submits_a_job_over_tls(cluster, tmp_path):
+    token = berth(cluster, "token", "create", "--user", "admin", "--role", "operator").strip()
+    certificate = cluster.get("secret", "-n", "berth", "berth-tls")["data"]["tls.crt"]
+    (tmp_path / "berth.crt").write_bytes(base64.b64decode(certificate))
+    forward = cluster.kubectl_command("port-forward", "-n", "berth", "service/berth", ":8420")
+    with subprocess.Popen(forward, stdout=subprocess.PIPE, text=True) as forwarder:
+        try:
+            address = re.search(r"127.0.0.1:\d+", forwarder.stdout.readline())[0]
+            settings = [f"BERTH_SERVER=https://{address}", f"BERTH_TOKEN={token}"]
+            client = ["env", *settings, f"BERTH_CA_FILE={tmp_path}/berth.crt", BUILD / "berth"]
+            job = ["-r", "2", "--image", IMAGE, "--cpu", "0.05", "--", "sh", "-c", "echo is $RANK"]
+            output = subprocess.check_output(
+                [*cluster.prefix, *client, "run", *job], text=True, timeout=120
+            )
+        finally:
+            forwarder.kill()
+    assert "is 0" in output
+    assert "is 1" in output
+
+
+def test_a_job_runs_as_a_gang(cluster):
+    container = {"name": "main", "image": IMAGE, "command": ["true"]}
+    template = {
+        "spec": {"schedulerName": "berth", "restartPolicy": "Never", "containers": [container]}
+    }
+    cluster.apply(
+        {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": "trio", "annotations": {"berth.dev/gang": "true"}},
+            "spec": {"parallelism": 3, "completions": 3, "template": template},
+        }
+    )
+    wait_for(lambda: cluster.get("job", "trio")["status"].get("succeeded") == 3, "the Job")
+    jobs = json.loads(berth(cluster, "ls", "--all", "-o", "json"))["jobs"]
+    assert len([job for job in jobs if "trio" in job["name"]]) == 1
+    assert "forbidden" not in cluster.kubectl("logs", *SERVER)
+
+
+def test_an_upgrade_keeps_the_state_and_the_certificate(cluster):
+    berth(cluster, "token", "create", "--name", "survivor")
+    before = cluster.get("secret", "-n", "berth", "berth-tls")["data"]
+    assert "writes nothing" in helm(cluster, "upgrade", observe=True)
+    assert "survivor" in berth(cluster, "token", "ls")
+    assert "node1" in berth(cluster, "nodes")
+    assert cluster.get("secret", "-n", "berth", "berth-tls")["data"] == before
