@@ -228,20 +228,24 @@ bool Company::CanAttach(int role, const RoleTies::Volumes& volumes, NodeId node)
   const auto limit = std::ranges::find(resources, volumes.resource, &Amount::resource);
   if (limit == resources.end()) return true;
   std::vector<std::string_view> attached;
+  std::vector<std::string_view> claimed;
   if (const auto here = volumes.users->carriers.find(node); here != volumes.users->carriers.end()) {
     for (const auto& [job, slot] : here->second) {
       const auto [present, coming] = Attends(*job);
-      if (present + coming > 0)
-        ListVolumes(job->form->roles[slot->role], volumes.resource, attached);
+      if (present + coming == 0) continue;
+      ListVolumes(job->form->roles[slot->role], volumes.resource, coming > 0 ? claimed : attached);
     }
   }
   if (const auto seated = roles_on_.find(node); seated != roles_on_.end()) {
-    for (const int other : seated->second)
+    for (const int other : seated->second) {
       ListVolumes(form_.roles[other], volumes.resource, attached);
+    }
   }
   const int64_t before = CountDistinct(attached);
   ListVolumes(form_.roles[role], volumes.resource, attached);
-  return CountDistinct(attached) <= std::max(before, limit->value);
+  if (CountDistinct(attached) == before) return true;
+  attached.insert(attached.end(), claimed.begin(), claimed.end());
+  return CountDistinct(attached) <= limit->value;
 }
 
 void Company::Count(int role, NodeId node, int sign) {

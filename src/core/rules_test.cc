@@ -195,6 +195,21 @@ TEST_F(PodRules, EvictsTheHolderOfAPortAndKeepsThePort) {
   EXPECT_THAT(CarryOutEvictions(), ElementsAre(urgent));
 }
 
+TEST_F(PodRules, AVolumeThatIsOnlyClaimedIsNotAttachedYet) {
+  Node node = GpuNode("a");
+  node.resources.push_back({"disks", 1});
+  scheduler.PutNode(node);
+  const auto with = [](const char* disk) {
+    return Ruled(Gpus(1), {.attachments = {{"disks", disk}}});
+  };
+  const JobId old = Launch(with("old"), {.yields_to_priority = true});
+  const JobId urgent = Submit(with("new"), {.priority = 9});
+  const JobId sharer = Submit(with("new"));
+  EXPECT_THAT(Pass(), IsEmpty());
+  EXPECT_THAT(Victims(), ElementsAre(old));
+  EXPECT_THAT(CarryOutEvictions(), ElementsAre(urgent, sharer));
+}
+
 TEST_F(PodRules, SparesTheCompanyThatItSeeks) {
   PutNodes("a");
   Launch(Ruled(Gpus(4), kMarked), {.yields_to_priority = true});

@@ -207,7 +207,8 @@ std::optional<Slots> Seater::Finish() {
   std::optional<Slots> slots;
   if (std::ssize(seats_) == form_.replicas) {
     std::vector<Slot> by_role = seats_;
-    std::ranges::stable_sort(by_role, {}, &Slot::role);
+    std::ranges::sort(by_role, {},
+                      [](const Slot& slot) { return std::pair(slot.role, slot.turn); });
     slots.emplace(by_role.begin(), by_role.end());
   }
   while (!seats_.empty()) Unseat();
