@@ -73,7 +73,7 @@ std::vector<const Terms*> AddRoles(const Unit& unit, Workload& workload) {
     const auto [role, is_new] = role_by_terms.try_emplace(pod->terms.get(), 0);
     if (is_new) {
       distinct.push_back(pod->terms.get());
-      HoldFor(*pod->terms, pods.size() > 1 ? "pod " + pod->name + ": " : "", workload);
+      HoldFor(*pod->terms, pods.size() > 1 ? fmt::format("pod {}: ", pod->name) : "", workload);
       const Workload::Role& content = pod->terms->roles(0);
       if (pods.size() > 1) {
         role->second = role_by_content.try_emplace(Canonical(content), roles.size()).first->second;

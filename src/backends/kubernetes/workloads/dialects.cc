@@ -205,6 +205,10 @@ const char* VolcanoPhase(const Gang& gang, const Census& census) {
   if (census.missing == 0)
     return census.placed.empty() && census.pending.empty() ? "Completed" : "Running";
   if (!census.placed.empty() && census.binding == 0) return "Unknown";
+  // Inqueue would announce pods that may never come.
+  const std::string& phase = gang.group->status.phase;
+  const bool has_run = phase == "Running" || phase == "Unknown" || phase == "Completed";
+  if (has_run && census.pending.empty() && census.binding == 0) return "Unknown";
   return gang.admitted ? "Inqueue" : "Pending";
 }
 

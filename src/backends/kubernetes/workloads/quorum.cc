@@ -39,10 +39,9 @@ bool BelongToEarlierRun(const std::vector<Member*>& successes, const Census& cen
 std::vector<Member*> Sort(const Gang& gang, Census& census) {
   std::vector<Member*> successes;
   for (Member* member : gang.members) {
+    if (member->leaving() && member->phase != Phase::kSucceeded) continue;
     if (member->phase == Phase::kSucceeded) {
       successes.push_back(member);
-    } else if (member->leaving()) {
-      continue;
     } else if (member->phase == Phase::kFailed) {
       ++census.failed;
     } else if (!member->node.empty()) {
@@ -117,12 +116,17 @@ bool Covers(const std::vector<Member*>& pods, internal::Demand wanted) {
 // go anywhere: a gang that could run is then never kept out.
 internal::Workload::Role Expect(const Group& group) {
   constexpr int64_t kCpusPerPiece = 8;
+  // An extended resource with more than this is taken to be a measure, such as of GPU memory.
+  constexpr int64_t kMostDevices = 512;
   const internal::Demand total = group.resources.value_or(internal::Demand());
   const auto cpu = total.resources().find(std::string(kCpu));
   const int64_t cpus = cpu == total.resources().end() ? 0 : cpu->second / kMilli;
   const int64_t gpus = total.gpu_milli() / kMilli;
-  const int64_t pieces =
-      gpus > 0 ? gpus : std::clamp<int64_t>(cpus / kCpusPerPiece, group.minimum, kLargestGang);
+  int64_t pieces = std::max<int64_t>(cpus / kCpusPerPiece, group.minimum);
+  for (const auto& [name, amount] : total.resources()) {
+    if (name.contains('/') && amount <= kMostDevices) pieces = std::max(pieces, amount);
+  }
+  pieces = gpus > 0 ? gpus : std::min<int64_t>(pieces, kLargestGang);
   internal::Workload::Role role;
   role.set_expected(pieces);
   role.mutable_rules()->add_tolerations()->set_operator_("Exists");

@@ -356,7 +356,8 @@ void Roster::Report(Unit& unit) {
       units_.erase(event.workload_gone());
       return;
     }
-  } else if (std::ranges::none_of(unit.pods, [](const auto& pod) { return !!pod->terms; })) {
+  } else if (std::ranges::none_of(unit.pods,
+                                  [](const auto& pod) { return pod->terms != nullptr; })) {
     return;
   }
   internal::Workload& workload = *event.mutable_workload() = Describe(unit);
