@@ -29,7 +29,7 @@ install_packages() {
   ((${#missing[@]})) || return 0
   say "installing with apt-get: ${missing[*]}"
   as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-remove --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # install_from_conda NAME PACKAGE...: into $TOOLS/NAME. Fails if there is no conda of any kind.
@@ -65,7 +65,9 @@ install_for_tests() {
   install_packages openssl procps python3-grpcio python3-protobuf python3-pytest python3-torch
   # The cluster of real kubelets needs root.
   if ((EUID == 0)); then
-    install_packages busybox-static containerd containernetworking-plugins iproute2 iptables nftables runc
+    install_packages busybox-static containernetworking-plugins iproute2 iptables nftables
+    # Docker's own package has these two, and conflicts with Debian's.
+    command -v containerd >/dev/null || install_packages containerd runc
   fi
   if [[ ${K8S_BIN:-} ]]; then return; fi
   if install_from_conda kubernetes kubernetes-{server,client,node}=1.34.3 kubernetes-helm etcd coredns; then

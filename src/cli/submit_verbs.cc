@@ -107,6 +107,9 @@ Result<v1::SubmitJobResponse> SubmitOne(const Invocation& invocation, Client& cl
   *request.mutable_job() = submission.jobs()[index];
   request.set_dry_run(invocation.Has("dry-run"));
   auto response = Deliver<v1::SubmitJobResponse>(invocation, client, "SubmitJob", request);
+  if (response && !request.dry_run()) {
+    for (const std::string& remark : response->explanation().advice()) Remark(remark);
+  }
   if (response || !client.was_refused()) return response;
   return std::unexpected(submission.Locate(std::move(response).error(), index));
 }
@@ -203,9 +206,7 @@ Result<int> Submit(const Invocation& invocation) {
   const v1::Job& job = response.job();
   Remark(
       fmt::format("job {} in queue {}: {}", job.id(), job.queue(), DescribeTotals(job.totals())));
-  if (job.state() == v1::Job::queued && job.reason() != "submitted") {
-    Remark("it cannot start as things stand. " + job.message());
-  }
+
   return invocation.WantsJson() ? PrintJson(job) : Print(fmt::format("{}\n", job.id()));
 }
 

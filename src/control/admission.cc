@@ -1,6 +1,7 @@
 #include "control/admission.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/quantity.h"
 #include "base/text.h"
@@ -118,6 +119,27 @@ Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
   return std::move(changed.definition);
 }
 
+std::vector<std::string> Admission::Remarks(const JobRecord& job) const {
+  std::vector<std::string> remarks;
+  core::Request request = ToCore(job);
+  if (const auto obstacle = scheduler_.CheckFeasible(request)) {
+    remarks.push_back("It cannot start as things stand. " + DescribeObstacle(job, *obstacle));
+    return remarks;
+  }
+  std::set<std::string> preferred = {request.topology.preferred};
+  for (const core::Role& role : request.roles) preferred.insert(role.topology.preferred);
+  preferred.erase("");
+  for (const std::string& level : preferred) {
+    request.topology = {.required = level};
+    const auto obstacle = scheduler_.CheckFeasible(request);
+    if (obstacle && obstacle->cause == core::Cause::kUnknownLevel) {
+      remarks.push_back("Its preferred topology has no effect. " +
+                        DescribeObstacle(job, *obstacle));
+    }
+  }
+  return remarks;
+}
+
 Result<> Admission::ChooseAccount(const Principal& owner,
                                   internal::JobDefinition& definition) const {
   if (options_.tenancy == Tenancy::kSingleUser) return {};
@@ -152,8 +174,15 @@ Result<> Admission::CheckRunnable(const v1::Role& role, int64_t gpu_milli) const
                   "give types in order of preference (a,b) or as equals (a|b), not both");
   }
   if (traits_.runs_images) {
+    if (!role.workdir().empty() && !role.workdir().starts_with('/')) {
+      return Refuse("workdir", "a container has no current folder to start from: begin it with /");
+    }
     if (!role.image().empty()) return CheckText(role);
     return Refuse("image", "this server runs jobs in containers: name an image");
+  }
+  for (const auto& [resource, amount] : role.limits()) {
+    if (resource == kMemory) continue;
+    return Refuse("limits", "this server can limit only memory, not {}: leave that out", resource);
   }
   if (role.image().empty()) return {};
   return Refuse("image",

@@ -21,6 +21,9 @@ class Admission {
   Result<internal::JobDefinition> Amend(const JobRecord& job,
                                         const v1::UpdateJobRequest& changes) const;
 
+  // What the owner of an admitted job should be told at once.
+  std::vector<std::string> Remarks(const JobRecord& job) const;
+
  private:
   Result<> ChooseAccount(const Principal& owner, internal::JobDefinition& definition) const;
   Result<> CheckRunnable(const v1::Role& role, int64_t gpu_milli) const;

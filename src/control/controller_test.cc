@@ -63,7 +63,7 @@ TEST_F(ControllerTest, WhyGivesThePlaceTheNumbersAndThePromise) {
   EXPECT_THAT(why.excluded_nodes(), Contains(Pair("resource/gpus", 1)));
   EXPECT_THAT(why.waits_for(), ElementsAre(1));
   EXPECT_TRUE(Job(big).estimate().promised());
-  EXPECT_EQ(schema::FromTimestamp(Job(big).estimate().start_time()), loop_->Now() + 2h);
+  EXPECT_EQ(schema::FromTimestamp(Job(big).estimate().start_time()), loop_->Now() + 2h + 10s);
 }
 
 TEST_F(ControllerTest, AShorterLimitLetsAJobBackfillButNoExtensionDelaysTheReservation) {
@@ -181,6 +181,8 @@ TEST_F(ControllerTest, UsageIsSplitByDayAndCountsRunningJobs) {
   EXPECT_THAT(report(R"({"by": "week"})"), ElementsAre("2026-02-23  30", "2026-03-02  6"));
   EXPECT_THAT(report(R"({"by": "month", "since": "2026-03-02", "user": "bo"})"),
               ElementsAre("2026-03  2"));
+  ASSERT_TRUE(Configure(R"({"queues": [{"name": "all"}, {"name": "default", "parent": "all"}]})"));
+  EXPECT_THAT(report(R"({"by": "queue", "queue": "all"})"), ElementsAre("  36"));
   EXPECT_EQ(Call(&Service::GetUsage, R"({"since": "2026-02-30"})").error().field, "since");
   EXPECT_EQ(Call(&Service::GetUsage, R"({"by": "year"})").error().field, "by");
 }

@@ -32,9 +32,12 @@ std::string DescribeStart(const core::Explanation& facts, Time now) {
   std::string text;
   if (facts.starts_by) {
     text = " Reserved: starts by " + When(*facts.starts_by, now);
-    if (!facts.waits_for.empty() && facts.obstacle.cause != core::Cause::kEvicting) {
-      text += fmt::format(", when {} {}", NameJobs(facts.waits_for),
-                          one ? "reaches its time limit" : "reach their time limits");
+    // Jobs that end this soon may well be stopping for another reason.
+    const bool soon = *facts.starts_by - now < std::chrono::minutes(1);
+    const char* limits = one ? "reaches its time limit" : "reach their time limits";
+    const char* ended = one ? "has ended" : "have ended";
+    if (!facts.waits_for.empty()) {
+      text += fmt::format(", when {} {}", NameJobs(facts.waits_for), soon ? ended : limits);
     }
     text += ".";
   } else if (facts.reserved) {

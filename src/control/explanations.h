@@ -16,6 +16,13 @@ v1::Explanation ExplainDryRun(const JobRecord& job, const core::DryRun& run, Tim
 // For any other, from its record alone.
 v1::Explanation ExplainState(const JobRecord& job);
 
+// A job that reaches its time limit may keep its room for the grace period.
+inline void AllowForGrace(Duration grace, core::Explanation& facts) {
+  if (!facts.starts_by) return;
+  if (facts.estimate == facts.starts_by) *facts.estimate += grace;
+  *facts.starts_by += grace;
+}
+
 std::optional<v1::Estimate> ToEstimate(const core::Explanation& facts);
 // What the job's state has to say, with what its starting replicas wait for.
 std::string StateMessage(const JobRecord& job);

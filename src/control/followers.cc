@@ -156,6 +156,7 @@ class LogFollower final : public Follower<v1::LogChunk> {
     } else if (request_.after() >= job.status.last_log_sequence()) {
       return Sleep();
     }
+    stored_sequence_ = job.status.last_log_sequence();
     ReadChunks();
   }
 
@@ -166,14 +167,18 @@ class LogFollower final : public Follower<v1::LogChunk> {
     if (request_.has_role()) query.role = request_.role();
     if (request_.has_rank()) query.rank = request_.rank();
     context().store.ReadLogs(std::move(query), Then([this](std::vector<v1::LogChunk> chunks) {
+                               // What the filter has passed over need not be read again.
+                               request_.set_after(chunks.empty()
+                                                      ? std::max(request_.after(), stored_sequence_)
+                                                      : chunks.back().sequence());
                                if (chunks.empty() && !last_sequence_) return Sleep();
-                               if (!chunks.empty()) request_.set_after(chunks.back().sequence());
                                Deliver(std::move(chunks));
                              }));
   }
 
   Principal caller_;
   v1::ReadLogsRequest request_;
+  uint64_t stored_sequence_ = 0;
   // Where the stream ends, once that is known.
   std::optional<uint64_t> last_sequence_;
 };

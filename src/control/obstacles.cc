@@ -60,7 +60,7 @@ std::string DescribeExclusion(const core::Exclusion& exclusion, bool if_empty) {
     case NodeRule::kSelector: return fmt::format("{} the label {}", lacks, detail);
     case NodeRule::kTaint: return fmt::format("{} the taint {}", has, detail);
     case NodeRule::kTopologyLabel: return fmt::format("{} in no {}", one ? "is" : "are", detail);
-    case NodeRule::kGpuType: return fmt::format("{} no GPU of that type", has);
+    case NodeRule::kGpuType: return fmt::format("{} no such GPU", has);
     case NodeRule::kConstraint:
     case NodeRule::kTogether:
     case NodeRule::kApart:
@@ -232,10 +232,10 @@ std::string DescribeObstacle(const JobRecord& job, const core::Obstacle& obstacl
     case Cause::kUserLimit: return DescribeLimit(job, obstacle);
     case Cause::kGuaranteed:
       return fmt::format(
-          "It needs {}, and queue {} can have {} without borrowing. The rest is guaranteed to "
-          "other queues, and lent only to preemptible jobs.",
+          "It needs {}, and queue {} can have {}{} without borrowing. The rest is in use or "
+          "guaranteed to other queues, which lend only to preemptible jobs.",
           Amount(quota.resource, quota.needed, quota.gpu_type), quota.queue,
-          Number(quota.resource, quota.allowed));
+          Number(quota.resource, quota.allowed), obstacle.permanent ? "" : " more");
     case Cause::kReserved:
       return fmt::format("It fits now, but would delay job {}, which has reserved the room.",
                          obstacle.other_job);

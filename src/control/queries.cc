@@ -121,7 +121,7 @@ void Queries::ListNodes(const v1::ListNodesRequest& request,
 
 void Queries::GetUsage(const v1::GetUsageRequest& request,
                        const Callback<v1::GetUsageResponse>& done) {
-  Result<UsageQuery> query = UsageQuery::From(request);
+  Result<UsageQuery> query = UsageQuery::From(request, controller_.rules());
   if (!query) return done(std::unexpected(query.error()));
   Journal& journal = controller_.jobs().journal();
   // Between two commits, each replica is in exactly one of the store, the next batch and memory.
@@ -137,6 +137,12 @@ void Queries::GetUsage(const v1::GetUsageRequest& request,
   });
 }
 
+std::optional<core::Explanation> Queries::FactsOf(JobId id, core::Detail detail) {
+  auto facts = controller_.scheduler().Explain(id, loop_.Now(), detail);
+  if (facts) AllowForGrace(controller_.rules().grace, *facts);
+  return facts;
+}
+
 void Queries::AddWait(v1::Job& job) {
   if (job.state() != v1::Job::queued) return;
   if (const std::string problem = controller_.Problem(); !problem.empty()) {
@@ -144,7 +150,7 @@ void Queries::AddWait(v1::Job& job) {
     job.set_message(problem);
     return;
   }
-  const auto facts = controller_.scheduler().Explain(job.id(), loop_.Now(), core::Detail::kBrief);
+  const auto facts = FactsOf(job.id(), core::Detail::kBrief);
   if (!facts) return;
   job.set_reason(ReasonCode(facts->obstacle.cause));
   job.set_message(SummariseObstacle(facts->obstacle));
@@ -159,7 +165,7 @@ v1::Explanation Queries::Explain(const JobRecord& job) {
     paused.set_message(fmt::format("{} is queued, and no job can start now: {}.", job.id, problem));
     return paused;
   }
-  const auto facts = controller_.scheduler().Explain(job.id, loop_.Now());
+  const auto facts = FactsOf(job.id, core::Detail::kFull);
   return facts ? ExplainWait(job, *facts, loop_.Now()) : ExplainState(job);
 }
 

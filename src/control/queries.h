@@ -22,6 +22,7 @@ class Queries {
   void GetUsage(const v1::GetUsageRequest& request, const Callback<v1::GetUsageResponse>& done);
 
  private:
+  std::optional<core::Explanation> FactsOf(JobId id, core::Detail detail);
   void AddWait(v1::Job& job);
   v1::Explanation Explain(const JobRecord& job);
 

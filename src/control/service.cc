@@ -6,8 +6,15 @@
 #include "control/submissions.h"
 #include "control/then.h"
 #include "control/views.h"
+#include "schema/config_rules.h"
 
 namespace berth::control {
+
+Result<v1::Config> ReadConfig(const std::string& path) {
+  return schema::ReadConfigFile(path, [](const v1::Config& config) {
+    return core::Scheduler::Validate(ToRules(config).policy);
+  });
+}
 
 struct Service::Parts {
   using Action = std::function<Result<>(JobRecord&)>;
@@ -78,15 +85,16 @@ void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& req
   batch.set_idempotency_key(request.idempotency_key());
   *batch.mutable_submitter() = request.submitter();
 
-  const auto answer = [done](v1::Job job) {
+  const auto answer = [done](v1::Job job, const std::vector<std::string>& remarks = {}) {
     v1::SubmitJobResponse response;
+    for (const std::string& remark : remarks) response.mutable_explanation()->add_advice(remark);
     *response.mutable_job() = std::move(job);
     done(std::move(response));
   };
   parts_->submissions.Submit(
       caller, std::move(batch), /*is_batch=*/false,
       Then(done, [this, caller, answer, done](Submissions::Accepted accepted) {
-        if (accepted.job) return answer(*std::move(accepted.job));
+        if (accepted.job) return answer(*std::move(accepted.job), accepted.remarks);
         parts_->queries.GetJob(caller, accepted.first_job, Then(done, answer));
       }));
 }

@@ -29,6 +29,9 @@ struct ServiceOptions {
   bool save_shares = true;
 };
 
+// Reads a config file, and checks all that does not depend on the jobs or the cluster.
+Result<v1::Config> ReadConfig(const std::string& path);
+
 // Everything that the API, a bridge or the simulator can ask about jobs and the cluster. api.proto
 // describes each request. The caller has checked that the principal's role allows the method; what
 // depends on whose job it is, is checked here.

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "control/explanations.h"
-#include "control/obstacles.h"
 #include "control/placements.h"
 #include "control/then.h"
 #include "control/to_core.h"
@@ -71,7 +70,8 @@ void Submissions::DryRun(const Principal& caller, const v1::SubmitJobRequest& re
     const Result<JobRecord> job =
         admission_.Admit(request.job(), caller, request.submitter(), loop_.Now());
     if (!job) return done(std::unexpected(job.error()));
-    const core::DryRun run = controller_.scheduler().Try(ToCore(*job), loop_.Now());
+    core::DryRun run = controller_.scheduler().Try(ToCore(*job), loop_.Now());
+    AllowForGrace(controller_.rules().grace, run.explanation);
     v1::SubmitJobResponse response;
     *response.mutable_job() = ToFullJob(*job, caller);
     if (run.replicas.empty()) {
@@ -133,11 +133,7 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending) {
     if (accepted.count++ > 0) continue;
     accepted.first_job = job.id;
     accepted.job = ToFullJob(job, pending.caller);
-    // One that will wait until someone acts says so at once.
-    if (const auto obstacle = controller_.scheduler().CheckFeasible(ToCore(job))) {
-      accepted.job->set_reason(ReasonCode(obstacle->cause));
-      accepted.job->set_message(DescribeObstacle(job, *obstacle));
-    }
+    if (!pending.is_batch) accepted.remarks = admission_.Remarks(job);
   }
   if (!request.idempotency_key().empty()) {
     SubmissionRow row{pending.caller.name, request.idempotency_key()};

@@ -17,6 +17,7 @@ class Submissions {
     uint32_t count = 0;
     // The first job as it was submitted. Unset if an earlier request made it.
     std::optional<v1::Job> job;
+    std::vector<std::string> remarks;
   };
 
   Submissions(Loop& loop, Store& store, Controller& controller, const Admission& admission);

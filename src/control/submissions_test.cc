@@ -19,7 +19,7 @@ TEST_F(SubmissionsTest, UnstatedAmountsComeFromTheQueueThenFromTheGpus) {
   ASSERT_TRUE(Configure(R"({"queues": [{"name": "lab", "defaults": {"cpu": 3}},
                                        {"name": "team", "parent": "lab"}]})"));
   EXPECT_EQ(Job(Submit()).totals().cpu(), 1);
-  EXPECT_EQ(Job(Submit(R"("limits": {"cpu": 0.5})")).totals().cpu(), 0.5);
+  EXPECT_EQ(Job(Submit(R"("gpus": 1, "limits": {"memory": "1G"})")).totals().memory_bytes(), kGi);
   const v1::Totals share = Job(Submit(R"("gpus": 2)")).totals();
   EXPECT_EQ(share.cpu(), 16);
   EXPECT_EQ(share.memory_bytes(), 128 * kGi);
@@ -56,6 +56,7 @@ TEST_F(SubmissionsTest, WhatCanNeverRunIsRefusedWithTheNumbers) {
       {R"("resources": {"example.com/nic": 1})", "have no example.com/nic"},
 
       {R"("queue": "smal")", "did you mean small?"},
+      {R"("limits": {"cpu": 2})", "can limit only memory"},
       {R"("image": "python:3")", "cannot run python:3"},
   };
   for (const auto& [fields, expected] : cases) {
@@ -68,11 +69,19 @@ TEST_F(SubmissionsTest, WhatCanNeverRunIsRefusedWithTheNumbers) {
 
 TEST_F(SubmissionsTest, AJobLargerThanItsQuotaWaitsAndSaysSo) {
   ASSERT_TRUE(Configure(R"({"queues": [{"name": "small", "limit": {"gpus": 4}}]})"));
-  const v1::Job job = TrySubmit(R"("gpus": 8, "queue": "small")")->job();
-  EXPECT_THAT(job.message(), HasSubstr("queue small is limited to 4"));
+  const v1::SubmitJobResponse response = TrySubmit(R"("gpus": 8, "queue": "small")").value();
+  const v1::Job& job = response.job();
+  EXPECT_THAT(response.explanation().advice(),
+              ElementsAre(HasSubstr("queue small is limited to 4")));
   EXPECT_EQ(State(Submit(R"("gpus": 4, "queue": "small")")), v1::Job::starting);
   ASSERT_TRUE(Configure(R"({"queues": [{"name": "small"}]})"));
   EXPECT_EQ(State(job.id()), v1::Job::starting);
+}
+
+TEST_F(SubmissionsTest, APreferenceForAnUnknownLevelIsRemarkedOn) {
+  EXPECT_THAT(TrySubmit(R"("topology": {"preferred": "rakc"})")->explanation().advice(),
+              ElementsAre(HasSubstr("level \"rakc\"")));
+  EXPECT_FALSE(TrySubmit(R"("topology": {"preferred": "host"})")->has_explanation());
 }
 
 TEST_F(SubmissionsTest, AJobMayWaitForNodes) {
@@ -88,6 +97,7 @@ TEST_F(SubmissionsTest, ContainersNeedAnImageWholeGpusAndText) {
   backend_.own_traits = {.name = "kubernetes", .runs_images = true};
   Restart();
   EXPECT_EQ(TrySubmit("").error().field, "image");
+  EXPECT_EQ(TrySubmit(R"("image": "i", "workdir": "src")").error().field, "workdir");
   EXPECT_EQ(TrySubmit(R"("roles": [{"name": "w", "image": "i", "command": "c", "gpus": 0.5}])")
                 .error()
                 .field,

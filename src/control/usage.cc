@@ -27,6 +27,14 @@ Result<chrono::sys_days> ParseDay(const std::string& text, chrono::year_month_da
   return Invalid("\"{}\" is not a day: write one like 2026-03-01", text);
 }
 
+// A queue that is no longer configured may still have usage.
+void AddSubtree(const std::string& queue, const Rules& rules, std::set<std::string>& names) {
+  names.insert(queue);
+  const auto found = rules.queues.find(queue);
+  if (found == rules.queues.end()) return;
+  for (const std::string& child : found->second.children) AddSubtree(child, rules, names);
+}
+
 }  // namespace
 
 void Meter(const JobRecord& job, const v1::Replica& replica, Time end,
@@ -45,7 +53,7 @@ void Meter(const JobRecord& job, const v1::Replica& replica, Time end,
   }
 }
 
-Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request) {
+Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Rules& rules) {
   using chrono::January;
   using chrono::year;
   UsageQuery query;
@@ -56,7 +64,7 @@ Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request) {
   if (query.last_day_ < query.first_day_) {
     return Invalid("the period ends on {}, before it begins: swap the days", request.until());
   }
-  query.queue_ = request.queue();
+  if (!request.queue().empty()) AddSubtree(request.queue(), rules, query.queues_);
   query.user_ = request.user();
   query.by_queue_ = query.by_user_ = request.by().empty();
   for (const std::string& key : request.by()) {
@@ -79,7 +87,8 @@ v1::GetUsageResponse UsageQuery::Report(const std::vector<UsageRow>& rows) const
   std::map<std::tuple<std::string, std::string, std::string>, v1::Usage> groups;
   for (const UsageRow& row : rows) {
     if (row.day < first_day_ || row.day > last_day_) continue;
-    if ((!queue_.empty() && row.queue != queue_) || (!user_.empty() && row.user != user_)) continue;
+    if ((!queues_.empty() && !queues_.contains(row.queue)) || (!user_.empty() && row.user != user_))
+      continue;
     v1::Usage& group =
         groups[{PeriodOf(row.day), by_queue_ ? row.queue : "", by_user_ ? row.user : ""}];
     group.set_gpu_hours(group.gpu_hours() + row.gpu_seconds / kHourSeconds);

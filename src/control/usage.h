@@ -2,9 +2,11 @@
 
 // Accounting: what replicas held, by day, queue and user.
 
+#include <set>
 #include <vector>
 
 #include "control/job_record.h"
+#include "control/rules.h"
 
 namespace berth::control {
 
@@ -14,7 +16,7 @@ void Meter(const JobRecord& job, const v1::Replica& replica, Time end, std::vect
 // A checked GetUsageRequest.
 class UsageQuery {
  public:
-  static Result<UsageQuery> From(const v1::GetUsageRequest& request);
+  static Result<UsageQuery> From(const v1::GetUsageRequest& request, const Rules& rules);
 
   std::chrono::sys_days first_day() const { return first_day_; }
   std::chrono::sys_days last_day() const { return last_day_; }
@@ -26,7 +28,8 @@ class UsageQuery {
 
   std::chrono::sys_days first_day_;
   std::chrono::sys_days last_day_;
-  std::string queue_;
+  // The queue asked for and those below it. Empty: all.
+  std::set<std::string> queues_;
   std::string user_;
   bool by_queue_ = false;
   bool by_user_ = false;

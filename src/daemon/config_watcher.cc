@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "schema/config_rules.h"
+#include "control/service.h"
 
 namespace berth::daemon {
 namespace {
@@ -26,7 +26,7 @@ std::string VersionOf(const std::string& path) {
 Result<v1::Config> ConfigWatcher::Read() {
   version_read_ = version_seen_ = VersionOf(path_);
   if (version_read_.empty() && !required_) return v1::Config();
-  return schema::ReadConfigFile(path_);
+  return control::ReadConfig(path_);
 }
 
 void ConfigWatcher::Watch(Apply apply) {

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/version.h"
+#include "control/service.h"
 #include "daemon/server.h"
 #include "daemon/simulate.h"
-#include "schema/config_rules.h"
 
 namespace berth::daemon {
 namespace {
@@ -89,7 +89,7 @@ Command AddConfigCheck(CLI::App& app) {
   command->add_option("FILE", *path, "The file, in YAML or JSON")->type_name("")->required();
   command->footer("Example:\n  berth config check config.yaml");
   return {command, [path] {
-            const Result<v1::Config> config = schema::ReadConfigFile(*path);
+            const Result<v1::Config> config = control::ReadConfig(*path);
             if (!config) return Complain(config.error().message, kExitFailed);
             fmt::print("{} is valid\n", *path);
             return 0;

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "control/service.h"
 #include "schema/config_rules.h"
 #include "schema/json.h"
 #include "schema/names.h"
@@ -110,7 +111,7 @@ Result<sim::ReplayOptions> ReadOptions(const SimulateFlags& flags) {
   sim::ReplayOptions options{.mode = flags.fill ? sim::Mode::kFill : sim::Mode::kTimed,
                              .preemptible = flags.preemptible};
   if (!flags.config.empty()) {
-    BERTH_ASSIGN(options.config, schema::ReadConfigFile(flags.config));
+    BERTH_ASSIGN(options.config, control::ReadConfig(flags.config));
   }
   if (!flags.eviction_cost.empty()) {
     BERTH_ASSIGN(options.eviction_cost, ParseDuration(flags.eviction_cost));

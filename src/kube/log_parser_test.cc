@@ -36,7 +36,8 @@ TEST(LogParserTest, BreaksAndRestartsAnywhereGiveEachByteOnce) {
   const unsigned seed = std::random_device()();
   SCOPED_TRACE(seed);
   std::mt19937 random(seed);
-  for (int round = 0; round < 100; ++round) {
+  const int rounds = std::getenv("BERTH_SOAK") == nullptr ? 100 : 10000;
+  for (int round = 0; round < rounds; ++round) {
     std::vector<Line> log;
     std::string expected;
     int64_t time = 1'700'000'000 * kSecond;

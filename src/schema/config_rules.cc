@@ -129,20 +129,21 @@ Result<> CheckQueue(const v1::QueueConfig& queue, const Queues& queues) {
   return InField("nodeSelector", CheckLabels(queue.node_selector()));
 }
 
+Result<> CheckPeriod(const std::string& text) {
+  BERTH_ASSIGN(const Duration period, ParseDuration(text));
+  if (period <= Duration::zero()) return Invalid("this must be above 0");
+  return {};
+}
+
 Result<> CheckScheduling(const v1::SchedulingConfig& config) {
   if (config.has_policy()) {
     BERTH_TRY(
         InField("policy", CheckChoice(config.policy(), {"fair", "shortest", "easy", "fcfs"})));
   }
-  if (config.has_ageing()) BERTH_TRY(InField("ageing", ParseDuration(config.ageing())));
-  if (config.has_half_life()) {
-    BERTH_ASSIGN(const Duration half_life, InField("halfLife", ParseDuration(config.half_life())));
-    if (half_life <= Duration::zero()) {
-      return InField<void>("halfLife", Invalid("this must be above 0"));
-    }
-  }
+  if (config.has_ageing()) BERTH_TRY(InField("ageing", CheckPeriod(config.ageing())));
+  if (config.has_half_life()) BERTH_TRY(InField("halfLife", CheckPeriod(config.half_life())));
   if (config.has_reservation_timeout()) {
-    BERTH_TRY(InField("reservationTimeout", ParseDuration(config.reservation_timeout())));
+    BERTH_TRY(InField("reservationTimeout", CheckPeriod(config.reservation_timeout())));
   }
   if (config.has_grace()) BERTH_TRY(InField("grace", ParseDuration(config.grace())));
   return {};
@@ -196,7 +197,8 @@ Result<> CheckConfig(const v1::Config& config) {
   return InField("kubernetes", CheckKubernetes(config.kubernetes()));
 }
 
-Result<v1::Config> ReadConfigFile(const std::string& path) {
+Result<v1::Config> ReadConfigFile(const std::string& path,
+                                  Result<> (*check_more)(const v1::Config&)) {
   BERTH_ASSIGN(std::string bytes, ReadFile(path));
   BERTH_ASSIGN(const std::vector<Document> documents, Document::Parse(path, std::move(bytes)));
   v1::Config config;
@@ -206,7 +208,9 @@ Result<v1::Config> ReadConfigFile(const std::string& path) {
         Invalid("a config is one document: remove the --- above this line").error()));
   }
   BERTH_TRY(documents[0].Fill(config));
-  if (auto checked = CheckConfig(config); !checked) {
+  Result<> checked = CheckConfig(config);
+  if (checked && check_more != nullptr) checked = check_more(config);
+  if (!checked) {
     return std::unexpected(documents[0].Locate(std::move(checked).error()));
   }
   return config;

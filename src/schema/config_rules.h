@@ -16,7 +16,9 @@ inline constexpr std::string_view kDefaultQueue = "default";
 // queues form a tree. The error names the field.
 Result<> CheckConfig(const v1::Config& config);
 
-// Reads and checks a config file. The message of an error starts with the file, line and field.
-Result<v1::Config> ReadConfigFile(const std::string& path);
+// Reads a config file, and checks it with CheckConfig and then with `check_more`. The message of an
+// error starts with the file, line and field.
+Result<v1::Config> ReadConfigFile(const std::string& path,
+                                  Result<> (*check_more)(const v1::Config&) = nullptr);
 
 }  // namespace berth::schema
