@@ -30,8 +30,9 @@ Attempts::Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backe
       rules_(rules),
       on_released_(std::move(on_released)) {}
 
-void Attempts::Begin(JobRecord& job, const std::vector<core::Placement>& placements) {
-  Record(job, placements, loop_.Now());
+void Attempts::Begin(JobRecord& job, const core::Start& start) {
+  Record(job, start.replicas, loop_.Now());
+  job.status.mutable_hosts()->Assign(start.hosts.begin(), start.hosts.end());
   if (job.definition.workload().protected_()) scheduler_.SetProtected(job.id, true);
   Track(job, /*resumed=*/false);
   WhenDurable(job, &Attempts::SendStart);
@@ -194,8 +195,9 @@ void Attempts::Record(JobRecord& job, const std::vector<core::Placement>& placem
 }
 
 void Attempts::CountInCore(const JobRecord& job) {
+  const auto& hosts = job.status.hosts();
   scheduler_.Adopt(ToCore(job), ToAdopted(job), FromTimestamp(job.attempt().start_time()),
-                   loop_.Now());
+                   loop_.Now(), {hosts.data(), static_cast<size_t>(hosts.size())});
   if (job.definition.workload().protected_()) scheduler_.SetProtected(job.id, true);
   if (job.state() == v1::Job::stopping) scheduler_.MarkStopping(job.id);
 }

@@ -19,7 +19,7 @@ class Attempts {
   Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backend& backend,
            const Rules& rules, OnReleased on_released);
 
-  void Begin(JobRecord& job, const std::vector<core::Placement>& placements);
+  void Begin(JobRecord& job, const core::Start& start);
   // Takes over the attempt of an active job after a restart.
   void Resume(JobRecord& job);
   // Takes over a workload whose pods were found bound.

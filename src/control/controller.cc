@@ -254,7 +254,7 @@ void Controller::Pass() {
   }
   for (const core::Start& start : plan.starts) {
     verdicts_.Unwatch(start.job);
-    attempts_.Begin(*jobs_.Find(start.job), start.replicas);
+    attempts_.Begin(*jobs_.Find(start.job), start);
     jobs_.PackIfMany();
   }
   verdicts_.OnPass();

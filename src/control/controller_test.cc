@@ -125,6 +125,17 @@ TEST_F(ControllerTest, AVictimThatExitsWithZeroIsStillEvictedAndRunsAgain) {
   EXPECT_EQ(State(victim), v1::Job::succeeded);
 }
 
+TEST_F(ControllerTest, AGuestOnReservedRoomIsStillOneAfterARestart) {
+  const JobId first = Submit(R"("gpus": 8, "time": "1h")");
+  const JobId host = Submit(kWholeCluster);
+  const JobId guest = Submit(R"("gpus": 8, "preemptible": true)");
+  EXPECT_EQ(State(guest), v1::Job::starting);
+  Restart();
+  EXPECT_TRUE(Job(host).estimate().promised());
+  Ended(first);
+  EXPECT_THAT(Job(guest).message(), HasSubstr("had reserved the room"));
+}
+
 TEST_F(ControllerTest, ACancellationOverridesAnEviction) {
   const JobId victim = Submit(std::string(kWholeCluster) + R"(, "preemptible": true)");
   Submit(std::string(kWholeCluster) + R"(, "priority": 1)");

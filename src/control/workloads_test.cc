@@ -97,6 +97,21 @@ TEST_F(WorkloadsTest, ANamespaceUsesOnlyTheQueuesThatItMay) {
   EXPECT_EQ(State(2), v1::Job::starting);
 }
 
+TEST_F(WorkloadsTest, PodsFoundBoundAreCountedAndYieldToPriority) {
+  Workload("found", 2, 8, R"(nodes: "a" nodes: "b" protected: true)");
+  EXPECT_TRUE(Sent(Command::kStart).at(0).start().resumed());
+  Workload("urgent", 1, 8, "priority: 5");
+  EXPECT_THAT(Sent(Command::kStop), IsEmpty());
+
+  Workload("found", 2, 8, R"(nodes: "a" nodes: "b")");
+  EXPECT_EQ(Sent(Command::kStop).at(0).stop().reason(), "evicted");
+  Ended(1, 0, "cause: STOPPED exit_code: 0");
+  Ended(1, 1, "cause: STOPPED exit_code: 0");
+  EXPECT_EQ(std::pair(State(1), Job(1).reason()),
+            std::pair(v1::Job::failed, std::string("evicted")));
+  EXPECT_EQ(State(2), v1::Job::starting);
+}
+
 TEST_F(WorkloadsTest, AResizeIsCounted) {
   Workload("g", 2, 8);
   Workload("next", 1, 4);

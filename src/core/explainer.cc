@@ -97,7 +97,7 @@ Explanation Explainer::Explain(const Job& job, Detail detail) {
 DryRun Explainer::Try(const Job& job) {
   const Admission admission = state_.quotas.Admit(job, Moment::kNow);
   if (!admission.breach) {
-    if (const auto fit = FindFit(state_, job, admission.bans, TierOf(job))) {
+    if (const auto fit = FitNow(job, admission.bans)) {
       return {.replicas = PlacementsOf(state_.cluster, fit->slots)};
     }
   }
@@ -112,7 +112,17 @@ DryRun Explainer::Try(const Job& job) {
 
 Tier Explainer::TierOf(const Job& job) {
   if (job.repairs) return kRepairTier;
-  return {state_.quotas.Entitle(job).queue != nullptr, job.priority};
+  return {state_.MayUseGuarantee(job, state_.quotas.Entitle(job).queue), job.priority};
+}
+
+// As in the job's turn of a pass.
+std::optional<Fit> Explainer::FitNow(const Job& job, Bans bans) {
+  const Tier tier = TierOf(job);
+  if (tier.guaranteed && !job.repairs) {
+    if (auto fit = FindFit(state_, job, bans, {.priority = job.priority})) return fit;
+    bans.Add(state_.quotas.Entitle(job).bans);
+  }
+  return FindFit(state_, job, bans, tier);
 }
 
 Obstacle Explainer::FindObstacle(const Job& job, const Admission& admission) {
@@ -124,7 +134,7 @@ Obstacle Explainer::FindObstacle(const Job& job, const Admission& admission) {
     if (auto obstacle = PermanentBreach(state_, job)) return *obstacle;
   }
   if (admission.breach) return ObstacleOf(state_.quotas, *admission.breach, false);
-  if (FindFit(state_, job, admission.bans, TierOf(job))) return {};
+  if (FitNow(job, admission.bans)) return {};
   if (!state_.placer.MayFit(*job.form)) return Shortage(job);
   FreeRooms rooms(state_.cluster);
   if (const auto slots = state_.placer.Place(*job.form, rooms, admission.bans)) {
@@ -141,8 +151,7 @@ Obstacle Explainer::FindObstacle(const Job& job, const Admission& admission) {
 
 // The job would fit in these slots, if their room were not kept for another.
 Obstacle Explainer::BlameHold(const Job& job, const Slots& slots) {
-  Applicant applicant = ApplicantFor(job, state_.now);
-  applicant.tier = TierOf(job);
+  const Applicant applicant = ApplicantFor(job, state_.now);
   Obstacle obstacle{.cause = Cause::kReserved};
   for (const Slot& slot : slots) {
     if (const Reservation* other = state_.holds.ReservationOver(slot.node, applicant)) {
@@ -186,7 +195,7 @@ void Explainer::DescribeReservation(const Reservation& reservation, Explanation&
 
 bool Explainer::WouldStart(const Job& job) {
   const Admission admission = state_.quotas.Admit(job, Moment::kNow);
-  return !admission.breach && FindFit(state_, job, admission.bans, TierOf(job));
+  return !admission.breach && FitNow(job, admission.bans);
 }
 
 Remedies Explainer::FindRemedies(const Job& job, const Obstacle& obstacle) {

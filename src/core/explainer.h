@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/backfill.h"
 #include "core/evictor.h"
 #include "core/explanation.h"
 #include "core/forecast.h"
@@ -24,6 +25,7 @@ class Explainer {
 
  private:
   Tier TierOf(const Job& job);
+  std::optional<Fit> FitNow(const Job& job, Bans bans);
 
   Obstacle FindObstacle(const Job& job, const Admission& admission);
   Obstacle BlameHold(const Job& job, const Slots& slots);

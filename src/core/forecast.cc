@@ -51,6 +51,8 @@ int64_t Forecast::PlaceOf(const Job& job) {
   for (const Reservation& each : state_.holds.reservations()) {
     if (each.slots.empty() || each.job->account->queue != queue) continue;
     if (each.job == &job) return place;
+    // A job that is only being tried has not had the pass in which it would displace this one.
+    if (job.line == nullptr && !holds && each.job->priority < job.priority) continue;
     place += static_cast<int64_t>(holds || !ahead(*each.job));
   }
   for (const Account* account : state_.backlog.accounts()) {

@@ -20,7 +20,11 @@ namespace berth::core {
 class Bans {
  public:
   void Add(int role, ProductId product) { bans_.emplace_back(role, product); }
-  void Add(const Bans& more) { bans_.insert(bans_.end(), more.bans_.begin(), more.bans_.end()); }
+  // Whether there were any.
+  bool Add(const Bans& more) {
+    bans_.insert(bans_.end(), more.bans_.begin(), more.bans_.end());
+    return !more.empty();
+  }
   bool Has(int role, ProductId product) const {
     return !bans_.empty() && std::ranges::count(bans_, std::pair(role, product)) > 0;
   }

@@ -91,13 +91,37 @@ void Holds::Deduct(const Applicant& applicant, const Slots& slots, uint64_t vers
         spare->second.Take(*slot.needs, slot.devices);
       } else if (const JobId id = applicant.job->id; !reservation.HasGuest(id)) {
         reservation.guests.insert(std::ranges::lower_bound(reservation.guests, id), id);
+        AddGuest(reservation.job->id, id);
       }
     }
   }
 }
 
+void Holds::AddGuest(JobId host, JobId guest) {
+  std::vector<JobId>& guests = guests_[host];
+  const auto place = std::ranges::lower_bound(guests, guest);
+  if (place == guests.end() || *place != guest) guests.insert(place, guest);
+}
+
 void Holds::ForgetGuest(JobId id) {
   for (Reservation& reservation : reservations_) std::erase(reservation.guests, id);
+  for (auto host = guests_.begin(); host != guests_.end();) {
+    std::erase(host->second, id);
+    host = host->second.empty() ? guests_.erase(host) : std::next(host);
+  }
+}
+
+std::span<const JobId> Holds::GuestsOf(JobId host) const {
+  const auto found = guests_.find(host);
+  return found == guests_.end() ? std::span<const JobId>() : found->second;
+}
+
+std::vector<JobId> Holds::HostsOf(JobId guest) const {
+  std::vector<JobId> hosts;
+  for (const auto& [host, guests] : guests_) {
+    if (std::ranges::binary_search(guests, guest)) hosts.push_back(host);
+  }
+  return hosts;
 }
 
 void Holds::KeepQuota(Job& job) {

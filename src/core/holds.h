@@ -2,10 +2,12 @@
 
 // Room that is kept for waiting jobs, and what that leaves for the others.
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/cluster.h"
@@ -106,7 +108,13 @@ class Holds {
   // Tells the reservations of a start or a claim that respected them. `version` is the cluster's
   // from before it.
   void Deduct(const Applicant& applicant, const Slots& slots, uint64_t version);
+  // A guest stays one while its host waits, even if that loses its reservation for a time.
+  void AddGuest(JobId host, JobId guest);
   void ForgetGuest(JobId id);
+  void ForgetHost(JobId id) { guests_.erase(id); }
+  // Both are ascending.
+  std::span<const JobId> GuestsOf(JobId host) const;
+  std::vector<JobId> HostsOf(JobId guest) const;
 
   // Keeps quota for a job until the next pass.
   void KeepQuota(Job& job);
@@ -144,6 +152,7 @@ class Holds {
   Claims claims_;
   HashMap<JobId, Claims::iterator> claim_of_;
   Reservations reservations_;
+  std::map<JobId, std::vector<JobId>> guests_;  // by host
   std::vector<Job*> keeping_quota_;
   bool strict_ = false;
 };

@@ -20,6 +20,7 @@ constexpr Duration kUnreservableFor = std::chrono::seconds(10);
 
 Plan Pass::Run() {
   ++state_.passes;
+  state_.least_to_pass.clear();
   state_.scorer.Learn();
   // One that has lapsed must not take the nodes of one that was made meanwhile.
   const auto turn = [](const Reservation& each) { return std::pair(each.tier, !each.lapsed); };
@@ -116,7 +117,7 @@ bool Pass::TakeTurns(bool guaranteed) {
       ResumeReservations(tier);
       continue;
     }
-    if (guaranteed && state_.quotas.Entitle(*job).queue == nullptr) {
+    if (guaranteed && !HasGuaranteedTurn(*job)) {
       lineup_.Skip();
     } else if (!TakeTurn(*job, tier)) {
       lineup_.Skip();
@@ -124,6 +125,20 @@ bool Pass::TakeTurns(bool guaranteed) {
     }
   }
   return true;
+}
+
+// A queue's small jobs are always within its guarantee before its large one is. Those that the
+// large one outranks take their ordinary turn instead, after it.
+bool Pass::HasGuaranteedTurn(Job& job) {
+  const QueueState* queue = state_.quotas.Entitle(job).queue;
+  if (queue == nullptr) {
+    const QueueState* alone = state_.quotas.Entitle(job, Moment::kEver).queue;
+    if (alone != nullptr && !state_.least_to_pass.contains(alone) &&
+        state_.placer.EverFits(*job.form) && !state_.quotas.Admit(job, Moment::kEver).breach) {
+      state_.least_to_pass[alone] = int64_t{job.priority} + (state_.backlog.Aged(job) ? 1 : 0);
+    }
+  }
+  return state_.MayUseGuarantee(job, queue);
 }
 
 // Whether a later job could still evict, or be the first on some node.
@@ -160,18 +175,25 @@ bool Pass::TakeTurn(Job& job, const Tier& tier) {
     const auto found = std::ranges::find(*list, &job, &Reservation::job);
     if (found != list->end()) own = &*found;
   }
-  const Admission admission = state_.quotas.Admit(job, Moment::kNow);
+  Admission admission = state_.quotas.Admit(job, Moment::kNow);
+  // A guarantee of one GPU type gives no right to pass reservations on the others. For those the
+  // job has its ordinary turn.
+  const bool narrowed = tier.guaranteed && !job.repairs && state_.queues.has_types() &&
+                        !(kept_.empty() && movable_.empty()) &&
+                        admission.bans.Add(state_.quotas.Entitle(job).bans);
   if (!admission.breach && TryStart(job, admission.bans, own)) return true;
   blocked_ = true;
-  if (!state_.placer.EverFits(*job.form)) return false;
-  if (TryEvict(job, own)) return true;
+  if (narrowed || !state_.placer.EverFits(*job.form)) return false;
+  if (TryEvict(job)) return true;
   if (admission.breach) {
-    KeepQuotaIfAged(job, *admission.breach);
+    KeepQuota(job, *admission.breach);
     return false;
   }
   Reservation reservation =
       own != nullptr ? std::exchange(*own, {.job = &job}) : Reservation{.job = &job};
   reservation.tier = tier;
+  const std::span<const JobId> guests = state_.holds.GuestsOf(job.id);
+  reservation.guests.assign(guests.begin(), guests.end());
   Block(std::move(reservation), admission.bans);
   return false;
 }
@@ -192,9 +214,8 @@ bool Pass::TryStart(Job& job, const Bans& bans, const Reservation* own) {
   return fit.has_value();
 }
 
-bool Pass::TryEvict(Job& job, const Reservation* own) {
-  const auto guests = own != nullptr ? std::span(own->guests) : std::span<const JobId>();
-  auto plan = evictor_.Plan(job, {}, guests);
+bool Pass::TryEvict(Job& job) {
+  auto plan = evictor_.Plan(job, {}, state_.holds.GuestsOf(job.id));
   if (!plan) return false;
   const auto just_started = [&](const Victim& victim) {
     return victim.job->start_pass == state_.passes;
@@ -284,19 +305,48 @@ void Pass::UpdateLapse(Reservation& reservation) {
   if (state_.now >= end) reservation.unlimited_since = kNever;
 }
 
-// Smaller jobs would otherwise take each bit of a limit that comes free, for ever. It lapses as a
-// reservation does, as the work ahead may never end.
-void Pass::KeepQuotaIfAged(Job& job, const Breach& breach) {
+// Smaller jobs would otherwise take each bit of a quota that comes free, for ever. Among equals
+// they may until the job has aged, since kept quota allows no backfill. Behind work with no time
+// limit it lapses as a reservation does.
+void Pass::KeepQuota(Job& job, const Breach& breach) {
   const Policy& policy = state_.policy;
-  if (breach.cause == Cause::kGuaranteed || !state_.backlog.Aged(job) ||
-      breach.used >= breach.allowed || state_.quotas.Admit(job, Moment::kEver).breach) {
+  const bool aged = state_.backlog.Aged(job);
+  if (breach.used >= breach.allowed ||
+      !(aged || policy.order == Order::kFcfs || job.priority > LowestWaitingPriority()) ||
+      state_.quotas.Admit(job, Moment::kEver).breach) {
     return;
   }
-  const Duration cycle = policy.reservation_patience + policy.reservation_lapse;
-  const Duration phase = (state_.now - job.submitted - policy.ageing) % cycle;
-  if (phase >= policy.reservation_patience) return;
+  if (HeldWithNoLimit(breach)) {
+    const Duration waited = state_.now - job.submitted - (aged ? policy.ageing : Duration());
+    const Duration phase = waited % (policy.reservation_patience + policy.reservation_lapse);
+    if (phase >= policy.reservation_patience) return;
+    WakeAt(state_.now + (policy.reservation_patience - phase));
+  }
   state_.holds.KeepQuota(job);
-  WakeAt(state_.now + (policy.reservation_patience - phase));
+}
+
+int32_t Pass::LowestWaitingPriority() {
+  if (!lowest_priority_) {
+    lowest_priority_ = std::numeric_limits<int32_t>::max();
+    for (const Account* account : state_.backlog.accounts()) {
+      if (account->lines.empty()) continue;
+      lowest_priority_ =
+          std::min(*lowest_priority_, account->lines.rbegin()->second->first->priority);
+    }
+  }
+  return *lowest_priority_;
+}
+
+bool Pass::HeldWithNoLimit(const Breach& breach) {
+  const bool lent = breach.cause == Cause::kGuaranteed;
+  const auto [known, fresh] = held_with_no_limit_.try_emplace(lent ? nullptr : breach.queue);
+  if (!fresh) return known->second;
+  bool& held = known->second;
+  state_.running.ForEach([&](const Job& each) {
+    held |= each.limit == kForever &&
+            (lent ? !each.preemptible : breach.queue->Contains(each.account->queue));
+  });
+  return held;
 }
 
 void Pass::Backfill() {
@@ -315,7 +365,9 @@ void Pass::Start(Job& job, const Applicant& applicant, Slots slots) {
   if (blocked_ || job.guessed) state_.Predict(job);
   state_.Run(job, std::move(slots), state_.now);
   state_.holds.Deduct(applicant, job.slots, version);
-  plan_.starts.push_back({job.id, PlacementsOf(state_.cluster, job.slots)});
+  state_.holds.ForgetHost(job.id);
+  plan_.starts.push_back({job.id, PlacementsOf(state_.cluster, job.slots),
+                          applicant.guest ? state_.holds.HostsOf(job.id) : std::vector<JobId>()});
 }
 
 void Pass::WakeAt(Time time) {

@@ -3,6 +3,7 @@
 // One round of decisions. First jobs take their turns in order: each starts, evicts, or reserves.
 // Once every node has its first blocked job, the rest may only backfill.
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -30,11 +31,15 @@ class Pass {
   // True if the job has left its line.
   bool TakeTurn(Job& job, const Tier& tier);
   bool TryStart(Job& job, const Bans& bans, const Reservation* own);
-  bool TryEvict(Job& job, const Reservation* own);
+  bool TryEvict(Job& job);
   void Block(Reservation reservation, const Bans& bans);
   bool MayReserve(const Reservation& reservation) const;
   void UpdateLapse(Reservation& reservation);
-  void KeepQuotaIfAged(Job& job, const Breach& breach);
+  void KeepQuota(Job& job, const Breach& breach);
+  int32_t LowestWaitingPriority();
+  // Whether a running job with no time limit counts against the quota.
+  bool HeldWithNoLimit(const Breach& breach);
+  bool HasGuaranteedTurn(Job& job);
   void Backfill();
   void Start(Job& job, const Applicant& applicant, Slots slots);
   void WakeAt(Time time);
@@ -52,6 +57,9 @@ class Pass {
   NodeSet resting_;
   // So many of the backlog's forms have no use for nodes that are not covered.
   size_t closed_forms_ = 0;
+
+  std::map<const QueueState*, bool> held_with_no_limit_;
+  std::optional<int32_t> lowest_priority_;
   bool blocked_ = false;
   bool started_carriers_ = false;
 };

@@ -14,6 +14,8 @@ namespace berth::core {
 struct Start {
   JobId job = 0;
   std::vector<Placement> replicas;
+  // The waiting jobs whose reserved room it uses, and which may evict it for that.
+  std::vector<JobId> hosts;
 
   bool operator==(const Start&) const = default;
 };

@@ -13,14 +13,9 @@ namespace {
 constexpr double kSecondsAhead = 600;
 constexpr double kMostHalfLives = 16;
 
-int64_t GuaranteeOf(const QueueState& queue, size_t dimension) {
-  const auto bound = std::ranges::find(queue.guarantee, dimension, &Bound::dimension);
-  return bound == queue.guarantee.end() ? 0 : bound->amount;
-}
-
 // What a change to a queue's commitments does to its parent's: nothing, within its guarantee.
 int64_t PassedUp(const QueueState& queue, size_t dimension, int64_t change) {
-  const int64_t guarantee = GuaranteeOf(queue, dimension);
+  const int64_t guarantee = queue.owed[dimension];
   const int64_t before = queue.committed[dimension];
   return std::max(guarantee, before + change) - std::max(guarantee, before);
 }
@@ -74,10 +69,11 @@ void Queues::Configure(const Policy& policy) {
     Find(queue.name).listed = true;
   }
   for (const auto& queue : all_) Link(*queue);
+  for (const auto& queue : all_) queue->owed = OwedTo(*queue);
   // All guarantees are in place by now. Each queue owes its own to its parent from the start.
   for (const auto& queue : all_) {
-    for (const Bound& bound : queue->guarantee) {
-      AddCommitment(queue->parent, bound.dimension, bound.amount);
+    for (size_t dimension = 0; dimension < dimensions_.size(); ++dimension) {
+      AddCommitment(queue->parent, dimension, queue->owed[dimension]);
     }
   }
   for (Account* account : std::vector(accounts_)) {
@@ -105,6 +101,22 @@ void Queues::Link(QueueState& queue) {
   queue.user_limit = BoundsOf(config.user_limit, false);
   queue.limited = queue.parent->limited || !queue.limit.empty() || !queue.user_limit.empty();
   queue.guaranteed = queue.parent->guaranteed || !queue.guarantee.empty();
+}
+
+Quantities Queues::OwedTo(const QueueState& queue) const {
+  Quantities owed;
+  int64_t typed = 0;
+  for (const Bound& bound : queue.guarantee) {
+    owed.Add(bound.dimension, bound.amount);
+    if (!dimensions_[bound.dimension].gpu_type.empty()) typed += bound.amount;
+  }
+  for (size_t i = 0; i < dimensions_.size(); ++i) {
+    const Dimension& dimension = dimensions_[i];
+    if (dimension.guaranteed && dimension.resource == kGpuId && dimension.gpu_type.empty()) {
+      owed.Add(i, std::max<int64_t>(typed - owed[i], 0));
+    }
+  }
+  return owed;
 }
 
 std::vector<Bound> Queues::BoundsOf(const Quota& quota, bool guarantee) {
@@ -163,8 +175,9 @@ int64_t Queues::Measure(size_t dimension, const Usage& usage) {
   return milli;
 }
 
-int64_t Queues::CommitmentFor(const QueueState& queue, size_t dimension, int64_t amount) {
-  for (const QueueState* each = &queue; each->parent != nullptr; each = each->parent) {
+int64_t Queues::CommitmentFor(const QueueState& queue, const QueueState& above, size_t dimension,
+                              int64_t amount) {
+  for (const QueueState* each = &queue; each != &above; each = each->parent) {
     amount = PassedUp(*each, dimension, amount);
   }
   return amount;

@@ -66,6 +66,8 @@ struct QueueState {
   int depth = 0;
   const Setting* setting = nullptr;
   std::vector<Bound> guarantee;
+  // The guarantee by dimension, where that of GPUs of some type also counts as one of GPUs.
+  Quantities owed;
   std::vector<Bound> limit;
   std::vector<Bound> user_limit;
   // It or a queue above it has a limit of either kind, and a guarantee.
@@ -120,8 +122,9 @@ class Queues {
   bool has_guarantees() const { return has_guarantees_; }
   bool has_types() const { return has_types_; }
   int64_t Measure(size_t dimension, const Usage& usage);
-  // What the root's commitments would grow by, if this much more could not be evicted.
-  static int64_t CommitmentFor(const QueueState& queue, size_t dimension, int64_t amount);
+  // What the commitments of `above` would grow by, if this much more could not be evicted.
+  static int64_t CommitmentFor(const QueueState& queue, const QueueState& above, size_t dimension,
+                               int64_t amount);
 
   // With a sign of -1, each takes back what it did with 1.
   void Charge(const Job& job, const Slot& slot, int sign);
@@ -144,6 +147,7 @@ class Queues {
 
  private:
   void Link(QueueState& queue);
+  Quantities OwedTo(const QueueState& queue) const;
   std::vector<Bound> BoundsOf(const Quota& quota, bool guarantee);
   void Shift(const Job& job, const Usage& usage, int sign);
   void Commit(const Job& job, const Usage& usage, int sign);

@@ -12,8 +12,7 @@ int64_t IdleCommitment(const Queues& queues, const QueueState& queue, size_t dim
   for (const auto& child : queues.all()) {
     if (child->parent == &queue) below += IdleCommitment(queues, *child, dimension, asking, amount);
   }
-  const auto bound = std::ranges::find(queue.guarantee, dimension, &Bound::dimension);
-  return bound == queue.guarantee.end() ? below : std::max(below, bound->amount);
+  return std::max(below, queue.owed[dimension]);
 }
 
 // The products that a role could run on.
@@ -88,11 +87,14 @@ bool Quotas::Allows(const Job& job, const Slots& slots, Moment moment) {
   return !Applies(job) || !Check(job, UsageOf(slots), moment);
 }
 
-Entitlement Quotas::Entitle(const Job& job) {
+Entitlement Quotas::Entitle(const Job& job, Moment moment) {
   for (const QueueState* queue = job.account->queue; queue->guaranteed; queue = queue->parent) {
     if (queue->guarantee.empty()) continue;
-    Usage taken = queue->tally.used;
-    taken.Add(queue->tally.shift, 1);
+    Usage taken;
+    if (moment != Moment::kEver) {
+      taken = queue->tally.used;
+      taken.Add(queue->tally.shift, 1);
+    }
     const auto outside = [&](const Usage& usage) { return !WithinGuarantee(*queue, taken, usage); };
     Entitlement entitlement{queue};
     const bool by_product = queues_.has_types() && job.form->demand.resources[kGpuId] > 0;
@@ -166,24 +168,29 @@ std::optional<Breach> Quotas::CheckBounds(const std::vector<Bound>& bounds, cons
   return std::nullopt;
 }
 
-// Work that cannot be evicted may use its own guarantees, and what is guaranteed to nobody.
+// Work that cannot be evicted may use its own guarantees, and what is guaranteed to nobody: of the
+// cluster, and of each limit that it shares with other queues.
 std::optional<Breach> Quotas::CheckLending(const Job& job, const Usage& usage, Moment moment) {
   const QueueState& queue = *job.account->queue;
-  const QueueState& root = queues_.root();
   for (size_t dimension = 0; dimension < queues_.dimensions().size(); ++dimension) {
     if (!queues_.dimensions()[dimension].guaranteed) continue;
     const int64_t needed = queues_.Measure(dimension, usage);
     if (needed == 0) continue;
-    int64_t committed = root.committed[dimension];
-    int64_t beyond = Queues::CommitmentFor(queue, dimension, needed);
-    if (moment == Moment::kEver) {
-      committed = IdleCommitment(queues_, root, dimension, nullptr, 0);
-      beyond = IdleCommitment(queues_, root, dimension, &queue, needed) - committed;
-    }
-    const int64_t open =
-        std::max<int64_t>(queues_.Measure(dimension, cluster_.capacity()) - committed, 0);
-    if (beyond > open) {
-      return Breach{Cause::kGuaranteed, &queue, dimension, needed - beyond + open, 0, needed};
+    for (const QueueState* above = queue.parent; above != nullptr; above = above->parent) {
+      const auto limit = std::ranges::find(above->limit, dimension, &Bound::dimension);
+      if (above->parent != nullptr && limit == above->limit.end()) continue;
+      int64_t committed = above->committed[dimension];
+      int64_t beyond = Queues::CommitmentFor(queue, *above, dimension, needed);
+      if (moment == Moment::kEver) {
+        committed = IdleCommitment(queues_, *above, dimension, nullptr, 0);
+        beyond = IdleCommitment(queues_, *above, dimension, &queue, needed) - committed;
+      }
+      const int64_t all = above->parent == nullptr ? queues_.Measure(dimension, cluster_.capacity())
+                                                   : limit->amount;
+      const int64_t open = std::max<int64_t>(all - committed, 0);
+      if (beyond > open) {
+        return Breach{Cause::kGuaranteed, &queue, dimension, needed - beyond + open, 0, needed};
+      }
     }
   }
   return std::nullopt;

@@ -51,7 +51,7 @@ class Quotas {
   // The exact check, once the products are known.
   bool Allows(const Job& job, const Slots& slots, Moment moment);
   std::optional<Breach> Check(const Job& job, const Usage& usage, Moment moment);
-  Entitlement Entitle(const Job& job);
+  Entitlement Entitle(const Job& job, Moment moment = Moment::kSettled);
   // Whether `usage` uses the guarantee, and fits in it beside `taken`. Work with GPUs is within a
   // guarantee only if that covers GPUs.
   bool WithinGuarantee(const QueueState& queue, const Usage& taken, const Usage& usage);

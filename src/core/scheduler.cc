@@ -218,7 +218,7 @@ void Scheduler::Remove(JobId job) {
 }
 
 void Scheduler::Adopt(const Request& request, std::span<const AdoptedReplica> replicas,
-                      Time started, Time now) {
+                      Time started, Time now, std::span<const JobId> hosts) {
   State& state = impl_->Change(now);
   Remove(request.id);
   const auto [entry, fresh] = state.jobs.try_emplace(request.id, state.Describe(request));
@@ -226,6 +226,7 @@ void Scheduler::Adopt(const Request& request, std::span<const AdoptedReplica> re
   Job& job = *entry->second;
   state.scorer.Observe(*job.form);
   state.Run(job, SlotsOf(state.cluster, *job.form, replicas), started);
+  for (const JobId host : hosts) state.holds.AddGuest(host, job.id);
 }
 
 void Scheduler::Release(JobId job, int replica, Time now) {

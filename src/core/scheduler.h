@@ -70,10 +70,11 @@ class Scheduler {
   // Removes a waiting job.
   void Remove(JobId job);
   // Records a job as running since `started`, whether or not it fits. It takes one entry for each
-  // replica. The id may be waiting, but not running: to change a running job's amounts or marks,
-  // Finish it as cut short and adopt it again, and repeat any MarkStopping or SetProtected.
+  // replica, and the hosts that its Start had. The id may be waiting, but not running: to change a
+  // running job's amounts or marks, Finish it as cut short and adopt it again, and repeat any
+  // MarkStopping or SetProtected.
   void Adopt(const Request& request, std::span<const AdoptedReplica> replicas, Time started,
-             Time now);
+             Time now, std::span<const JobId> hosts = {});
   // Frees the room of one replica that has ended. Repeating it does nothing.
   void Release(JobId job, int replica, Time now);
   // The running job will end shortly: it is no longer a victim, and plans may count on its room.

@@ -98,7 +98,12 @@ class ShelfScorer {
     const auto total = [&](int64_t cost, int tie) {
       return (Score{preference_} << 48) + (cost * (Score{1} << 22)) + tie;
     };
-    if (shape_.spread) return total(-shelf_.gpu_milli, -cpu_level);
+    if (shape_.spread) {
+      // Work without GPUs would strand those of an empty node.
+      const bool strands = shape_.needs.devices == 0 && shelf_.gpu_milli > 0;
+      return total(shape_.needs.devices == 0 ? static_cast<int64_t>(strands) : -shelf_.gpu_milli,
+                   -cpu_level);
+    }
     const double cost =
         cost_ + std::max(cpu.after, memory.after) - std::max(cpu.before, memory.before);
     constexpr double kBound = 1 << 24;

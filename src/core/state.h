@@ -3,6 +3,7 @@
 // Everything that the scheduler knows, and the steps of a job's life that keep it consistent.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 
 #include "core/backlog.h"
@@ -45,6 +46,14 @@ struct State {
   HashMap<JobId, std::unique_ptr<Job>> jobs;
   TextMap<std::unique_ptr<Job>> occupants;
 
+  // As of the last pass: for each guarantee that a job waits to have come free, the least priority
+  // with which others of its queue may still use it to go first.
+  std::map<const QueueState*, int64_t> least_to_pass;
+
+  bool MayUseGuarantee(const Job& job, const QueueState* entitled) const {
+    const auto least = least_to_pass.find(entitled);
+    return entitled != nullptr && (least == least_to_pass.end() || job.priority >= least->second);
+  }
   void Advance(Time time);
   Job* Find(JobId id) const;
   // A job that is not on any list.
