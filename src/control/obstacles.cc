@@ -157,6 +157,18 @@ std::string ExclusionCode(const core::Exclusion& exclusion) {
   return "resource/" + (exclusion.detail == core::kGpu ? "gpus" : exclusion.detail);
 }
 
+// What keeps it off nodes that have room, because of other pods. Empty if nothing does.
+std::string SummariseTie(const core::FitFacts& fit) {
+  for (const core::Exclusion& exclusion : fit.exclusions) {
+    if (exclusion.rule == NodeRule::kAttachment) return "no node can attach its volumes";
+    if (exclusion.rule == NodeRule::kTogether || exclusion.rule == NodeRule::kApart ||
+        exclusion.rule == NodeRule::kSpread) {
+      return "held back by " + exclusion.detail;
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 bool IsQuota(Cause cause) {
@@ -198,13 +210,7 @@ std::string SummariseObstacle(const core::Obstacle& obstacle) {
                          Amount(quota.resource, quota.allowed, quota.gpu_type));
     case Cause::kGuaranteed: return "the room is guaranteed to other queues";
     case Cause::kResources:
-      for (const core::Exclusion& exclusion : fit.exclusions) {
-        if (exclusion.rule == NodeRule::kAttachment) return "no node can attach its volumes";
-        if (exclusion.rule == NodeRule::kTogether || exclusion.rule == NodeRule::kApart ||
-            exclusion.rule == NodeRule::kSpread) {
-          return "held back by " + exclusion.detail;
-        }
-      }
+      if (std::string tie = SummariseTie(fit); !tie.empty()) return tie;
       if (fit.needed <= fit.free) return "waits for room";
       return fmt::format("needs {}, {} free", Amount(fit.resource, fit.needed),
                          Number(fit.resource, fit.free));
@@ -255,6 +261,9 @@ std::string DescribeCause(const JobRecord& job, const core::Obstacle& obstacle) 
     case Cause::kResources:
     case Cause::kFragmentation:
     case Cause::kTopology:
+      if (const std::string tie = SummariseTie(obstacle.fit); !tie.empty()) {
+        return fmt::format("Kept off the nodes that have room: {}.", tie);
+      }
       return Needs(job, obstacle.fit.role) +
              ", and the nodes that it may use have no room for that.";
     case Cause::kReserved:
