@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Server
+from harness.chart import chart_kubeconfig
 from harness.cluster import Cluster
 from harness.scene import COSCHEDULING, JOBSET, VOLCANO, Scene, define, define_priorities
 from scenarios import conduct, dialects, fit, gangs
@@ -23,7 +24,10 @@ CONFIG = {"queues": [{"name": "shared"}, {"name": "capped", "limit": {"gpus": 1}
 def outcomes(request):
     """A future for each scenario that was selected."""
     names = [item.callspec.id for item in request.session.items if item.module is request.module]
-    with Cluster() as cluster, Server("--kubeconfig", cluster.kubeconfig, config=CONFIG) as server:
+    with (
+        Cluster() as cluster,
+        Server("--kubeconfig", chart_kubeconfig(cluster), config=CONFIG) as server,
+    ):
         define_priorities(cluster)
         meek = {"metadata": {"name": "meek"}, "value": 1000, "preemptionPolicy": "Never"}
         cluster.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", meek)
