@@ -130,7 +130,7 @@ Unit& Roster::Claim(const internal::Start& start) {
   std::vector<Member*> pods;
   for (const internal::Start::Replica& replica : start.replicas()) {
     Member* member = FindMember(replica.pod().uid());
-    if (member == nullptr || !(IsFree(*member) || member->unit == &unit)) {
+    if (member == nullptr || (!IsFree(*member) && member->unit != &unit)) {
       member = stand_ins.emplace_back(std::make_shared<Member>()).get();
       member->gone = true;
     }
@@ -350,7 +350,7 @@ void Roster::Report(Unit& unit) {
       if (member->unit == &unit && !member->waits()) member->unit = nullptr;
       return member->unit != &unit;
     });
-    if (unit.pods.empty() && !(unit.gang && unit.gang->minimum == &unit)) {
+    if (unit.pods.empty() && (!unit.gang || unit.gang->minimum != &unit)) {
       event.set_workload_gone(unit.key);
       if (unit.fingerprint != 0) hooks_.emit(event);
       units_.erase(event.workload_gone());

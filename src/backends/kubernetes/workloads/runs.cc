@@ -112,7 +112,7 @@ void Runs::Prepare(Run& run) {
   seats.reserve(pods.size());
   for (const auto& pod : pods) seats.push_back({pod->uid, run.seats[pod->replica].node});
   run.volumes = volumes_.Bind(
-      std::move(seats),
+      seats,
       [this, &run, replica = (*needy)->replica](const std::string& message) {
         SayWaiting(run, replica, message);
       },
