@@ -311,8 +311,9 @@ void Pass::UpdateLapse(Reservation& reservation) {
 void Pass::KeepQuota(Job& job, const Breach& breach) {
   const Policy& policy = state_.policy;
   const bool aged = state_.backlog.Aged(job);
-  if (breach.used >= breach.allowed ||
-      !(aged || policy.order == Order::kFcfs || job.priority > LowestWaitingPriority()) ||
+  const bool goes_first =
+      aged || policy.order == Order::kFcfs || job.priority > LowestWaitingPriority();
+  if (!goes_first || breach.used >= breach.allowed ||
       state_.quotas.Admit(job, Moment::kEver).breach) {
     return;
   }

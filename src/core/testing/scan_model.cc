@@ -124,9 +124,8 @@ std::string ScanModel::Take(const Request& request, const std::vector<Placement>
   Free& left = free[node.name];
   if (--left.amounts["pods"] < 0) return "too many pods";
   for (const Amount& amount : role.resources) {
-    if (amount.value > 0 && (left.amounts[amount.resource] -= amount.value) < 0) {
-      return "too much " + amount.resource;
-    }
+    left.amounts[amount.resource] -= amount.value;
+    if (amount.value > 0 && left.amounts[amount.resource] < 0) return "too much " + amount.resource;
   }
   if (placement.devices.size() != DevicesOf(role)) return "the wrong number of devices";
   for (const int device : placement.devices) {
@@ -134,7 +133,8 @@ std::string ScanModel::Take(const Request& request, const std::vector<Placement>
         std::ranges::count(left.devices, 1000) <= left.foreign_gpus) {
       return "an occupant's device";
     }
-    if ((left.devices[device] -= PerDevice(role)) < 0) return "an over-full device";
+    left.devices[device] -= PerDevice(role);
+    if (left.devices[device] < 0) return "an over-full device";
     if (!role.gpu_types.empty() && std::ranges::count(role.gpu_types, node.gpus[device]) == 0) {
       return "the wrong type";
     }
