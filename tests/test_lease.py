@@ -69,6 +69,12 @@ def bound(cluster):
     return [each for each in cluster.call("GET", PODS)["items"] if each["spec"].get("nodeName")]
 
 
+def lease_exists(cluster):
+    # The API server keeps a Lease of its own in that namespace.
+    leases = cluster.call("GET", LEASE.removesuffix("/berth"))["items"]
+    return any(lease["metadata"]["name"] == "berth" for lease in leases)
+
+
 def test_a_standby_names_the_holder_and_follows_a_clean_stop(cluster, connect):
     first = active(connect())
     second = standing_by(connect())
@@ -130,7 +136,7 @@ def test_a_deleted_lease_is_made_again_by_its_holder(cluster, connect):
     first = active(connect())
     second = standing_by(connect())
     cluster.call("DELETE", LEASE)
-    wait_for(lambda: cluster.call("GET", LEASE.removesuffix("/berth"))["items"], "a new Lease")
+    wait_for(lambda: lease_exists(cluster), "a new Lease")
     assert holds(cluster, first)
     assert "standing by" in problem(second)
 
@@ -150,4 +156,4 @@ def test_an_observer_takes_no_lease_and_no_jobs(cluster, connect):
     refusal = observer.cli("submit", *JOB, check=False)
     assert refusal.returncode == 1
     assert "--observe" in refusal.stderr
-    assert not cluster.call("GET", LEASE.removesuffix("/berth"))["items"]
+    assert not lease_exists(cluster)
