@@ -207,6 +207,46 @@ void Reclaim(benchmark::State& run) {
   }
 }
 
+// The same with varied nodes and pods. The borrower fills the cluster with what fits of 4,000 pods,
+// and not all of the owner's fit either.
+void ReclaimVaried(benchmark::State& run) {
+  for ([[maybe_unused]] auto iteration : run) {
+    run.PauseTiming();
+    Workload workload;
+    Scheduler scheduler;
+    int64_t gpus = 0;
+    for (int number = 0; number < kReclaimNodes; ++number) {
+      const Node node = workload.DrawNode(number);
+      gpus += std::ssize(node.gpus);
+      scheduler.PutNode(node);
+    }
+    const Queue owner{.name = "owner", .guarantee = {.gpu_milli = gpus * 1000}};
+    BERTH_CHECK(scheduler.Configure({.queues = {owner}}).has_value());
+    Time now;
+    std::vector<Request> pods;
+    for (JobId i = 0; i < 2 * kReclaimJobs; ++i) {
+      Request& pod = pods.emplace_back(workload.DrawPod());
+      pod.id = i;
+      pod.queue = i < kReclaimJobs ? "borrower" : "owner";
+      pod.preemptible = true;
+      pod.submitted = now += kTick;
+      if (i >= kReclaimJobs) continue;
+      scheduler.Enqueue(pod);
+      if (scheduler.Pass(now).starts.empty()) scheduler.Remove(i);
+    }
+    run.ResumeTiming();
+    for (JobId i = kReclaimJobs; i < pods.size(); ++i) scheduler.Enqueue(pods[i]);
+    const Plan first = scheduler.Pass(now += kTick);
+    for (const Eviction& eviction : first.evictions) {
+      scheduler.Finish(eviction.victim, RunEnd::kCutShort, now);
+      scheduler.Enqueue(pods[eviction.victim]);
+    }
+    const size_t started = first.starts.size() + scheduler.Pass(now).starts.size();
+    run.counters["evicted"] = static_cast<double>(first.evictions.size());
+    run.counters["started"] = static_cast<double>(started);
+  }
+}
+
 // The youngest borrower on any node.
 JobId ScanForVictim(const Cluster& cluster) {
   JobId victim = 0;
@@ -319,6 +359,7 @@ BENCHMARK(SinglePods<Scanning>)->Name("SinglePodsScan")->Arg(5000)->Arg(100'000)
 BENCHMARK(Gang<Indexed>)->Name("Gang")->Arg(20'000)->Unit(benchmark::kMillisecond);
 BENCHMARK(Gang<Scanning>)->Name("GangScan")->Arg(20'000)->Unit(benchmark::kMillisecond);
 BENCHMARK(Reclaim)->Unit(benchmark::kMillisecond);
+BENCHMARK(ReclaimVaried)->Unit(benchmark::kMillisecond);
 BENCHMARK(ReclaimScan)->Unit(benchmark::kMillisecond);
 // Few enough completions that the backlog keeps the mix in which it arrived.
 BENCHMARK(PassAfterCompletion)
