@@ -294,7 +294,7 @@ def test_a_node_attaches_no_more_than_its_limit(site):
         site.bound_claim(name)
     site.user("theirs", using("x"), nodeName=site.full("a"))
     site.users({"m0": using("y"), "m1": using("z")}, on="a")
-    site.blames("m0", "volume")
+    site.blames("m0", "volume attachments")
     site.user("same", using("x"), on="a")
     site.user("unlimited", using("x", "y", "z"), on="b")
     assert (site.home("same"), site.home("unlimited")) == ("a", "b")

@@ -89,14 +89,16 @@ std::string DescribeExclusions(const core::FitFacts& fit, bool if_empty) {
   return fmt::format(" Of {} nodes, {}.", fit.nodes, Enumerate(parts));
 }
 
+bool FitsRoleByRole(const core::FitFacts& fit) { return fit.replicas_fitting >= fit.replicas; }
+
 std::string DescribeShortfall(const core::FitFacts& fit, Cause cause) {
   const bool if_empty = cause == Cause::kNeverFits;
-  const bool fits_alone = fit.replicas_fitting >= fit.replicas;
+
   if (!fit.level.empty() && !fit.best_domain.empty() && fit.best_domain_replicas < fit.replicas) {
     return fmt::format(", in one {0}; the best {0} ({1}) has room for {2}{3}.", fit.level,
                        fit.best_domain, fit.best_domain_replicas, if_empty ? " when empty" : "");
   }
-  if (fits_alone) return "; each role fits by itself, but not all together.";
+  if (FitsRoleByRole(fit)) return "; each role fits by itself, but not all together.";
   if (cause == Cause::kFragmentation) {
     return fmt::format("; with {} free but scattered, there is room for {}.",
                        Amount(fit.resource, fit.free),
@@ -167,6 +169,11 @@ std::string SummariseTie(const core::FitFacts& fit) {
     }
   }
   return "";
+}
+
+bool HasAttachments(const JobRecord& job) {
+  return std::ranges::any_of(job.definition.workload().roles(),
+                             [](const auto& role) { return !role.rules().attachments().empty(); });
 }
 
 }  // namespace
@@ -264,12 +271,22 @@ std::string DescribeCause(const JobRecord& job, const core::Obstacle& obstacle) 
       if (const std::string tie = SummariseTie(obstacle.fit); !tie.empty()) {
         return fmt::format("Kept off the nodes that have room: {}.", tie);
       }
+      if (obstacle.cause != Cause::kTopology && FitsRoleByRole(obstacle.fit)) {
+        return fmt::format(
+            "Its pods fit one by one, but the nodes lack the room{} for all of them.",
+            HasAttachments(job) ? " or the volume attachments" : "");
+      }
       return Needs(job, obstacle.fit.role) +
              ", and the nodes that it may use have no room for that.";
     case Cause::kReserved:
     case Cause::kBehind: return "The free room is kept for work that is ahead of it.";
     default: return DescribeObstacle(job, obstacle);
   }
+}
+
+std::string IdentifyCause(const core::Obstacle& obstacle) {
+  return fmt::format("{} {} {}", ReasonCode(obstacle.cause), SummariseTie(obstacle.fit),
+                     FitsRoleByRole(obstacle.fit));
 }
 
 std::map<std::string, uint32_t> CountExclusions(const core::FitFacts& fit) {

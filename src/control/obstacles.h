@@ -20,6 +20,8 @@ std::string SummariseObstacle(const core::Obstacle& obstacle);
 std::string DescribeObstacle(const JobRecord& job, const core::Obstacle& obstacle);
 // Sentences that stay true for as long as the cause does.
 std::string DescribeCause(const JobRecord& job, const core::Obstacle& obstacle);
+// Changes when DescribeCause would name another cause.
+std::string IdentifyCause(const core::Obstacle& obstacle);
 // How many nodes each rule excludes, by the rule's stable code.
 std::map<std::string, uint32_t> CountExclusions(const core::FitFacts& fit);
 

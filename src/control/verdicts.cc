@@ -84,7 +84,7 @@ bool Verdicts::Judge(JobId id, size_t& digest, internal::Verdict& verdict) {
   if (const auto facts = scheduler_.Explain(id, loop_.Now(), core::Detail::kBrief)) {
     const core::Obstacle& obstacle = facts->obstacle;
     if (obstacle.cause == Cause::kNone) return false;
-    if (!is_news(Digest(ReasonCode(obstacle.cause), IsAdmissible(obstacle)))) return false;
+    if (!is_news(Digest(IdentifyCause(obstacle), IsAdmissible(obstacle)))) return false;
     const JobRecord& job = *jobs_.Find(id);
     verdict = About(job);
     verdict.set_reason(ReasonCode(obstacle.cause));
