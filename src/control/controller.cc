@@ -51,7 +51,7 @@ Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::
   });
   BERTH_TRY(Configure(config));
   BERTH_TRY(past_use_.Restore(store, stored));
-  if (!scheduler_.ExportReservations().empty()) readiness_.AwaitAgents();
+  if (past_use_.has_reservations()) readiness_.AwaitAgents();
   BERTH_TRY(nodes_.Restore(stored));
   BERTH_TRY(inspections_.Restore(stored));
 

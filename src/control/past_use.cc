@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "control/job_record.h"
 #include "control/to_core.h"
+#include "core/saved_reservation.h"
 #include "schema/timestamps.h"
 
 namespace berth::control {
@@ -60,19 +61,23 @@ Result<> PastUse::Restore(Store& store, const StoredState& stored) {
     BERTH_TRY(RestoreShares(shares->second, scheduler_, loop_.Now()));
   }
   if (const auto list = stored.settings.find(kReservationsSetting); list != stored.settings.end()) {
+    reservations_ = list->second;
+    std::vector<core::SavedReservation> saved;
     for (const std::string_view word : Split(list->second, ',')) {
-      if (const auto id = ParseNumber<JobId>(word)) reservations_.push_back(*id);
+      if (const auto id = ParseNumber<JobId>(word)) saved.push_back({*id});
     }
-    scheduler_.ImportReservations(reservations_);
+    scheduler_.ImportReservations(std::move(saved));
   }
   return ReplayRuns(store, scheduler_);
 }
 
 void PastUse::OnPass(bool jobs_running) {
-  if (std::vector<JobId> holders = scheduler_.ExportReservations(); holders != reservations_) {
-    reservations_ = std::move(holders);
-    journal_.Changes().settings[kReservationsSetting] =
-        fmt::to_string(fmt::join(reservations_, ","));
+  std::vector<JobId> holders;
+  for (const core::SavedReservation& each : scheduler_.ExportReservations())
+    holders.push_back(each.job);
+  if (std::string list = fmt::to_string(fmt::join(holders, ",")); list != reservations_) {
+    reservations_ = std::move(list);
+    journal_.Changes().settings[kReservationsSetting] = reservations_;
   }
   const bool changed = jobs_running != jobs_running_;
   jobs_running_ = jobs_running;

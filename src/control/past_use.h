@@ -14,6 +14,7 @@ class PastUse {
   Result<> Restore(Store& store, const StoredState& stored);
   // Saves the shares now and again while jobs run, and soon after the last has ended.
   void OnPass(bool jobs_running);
+  bool has_reservations() const { return !reservations_.empty(); }
 
  private:
   void Save();
@@ -21,7 +22,8 @@ class PastUse {
   Loop& loop_;
   Journal& journal_;
   core::Scheduler& scheduler_;
-  std::vector<JobId> reservations_;
+  // As they are stored.
+  std::string reservations_;
   bool jobs_running_ = false;
   bool due_soon_ = false;
   Subscription timer_;

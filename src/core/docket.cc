@@ -45,8 +45,8 @@ void Docket::Recall() {
   Holds::Reservations reservations = state_.holds.TakeReservations();
   importing_ = !state_.imported_reservations.empty() && state_.cluster.present().any();
   if (importing_) {
-    for (const JobId id : std::exchange(state_.imported_reservations, {})) {
-      Job* job = state_.Find(id);
+    for (const SavedReservation& saved : std::exchange(state_.imported_reservations, {})) {
+      Job* job = state_.Find(saved.job);
       if (job == nullptr || job->line == nullptr) continue;
       reservations.push_back({.job = job, .tier = state_.TierOf(*job), .kept = true});
     }
@@ -92,7 +92,7 @@ bool Docket::InterimHasMoved() const {
   });
 }
 
-std::vector<JobId> ReservingJobs(const State& state) {
+std::vector<SavedReservation> SaveReservations(const State& state) {
   std::vector<const Reservation*> order;
   for (const Reservation& each : state.holds.reservations()) {
     if (each.kept && !each.job->restarted) order.push_back(&each);
@@ -106,10 +106,10 @@ std::vector<JobId> ReservingJobs(const State& state) {
     });
     order.insert(last.base(), &each);
   }
-  std::vector<JobId> jobs;
-  jobs.reserve(order.size());
-  for (const Reservation* each : order) jobs.push_back(each->job->id);
-  return jobs;
+  std::vector<SavedReservation> saved;
+  saved.reserve(order.size());
+  for (const Reservation* each : order) saved.push_back({each->job->id});
+  return saved;
 }
 
 }  // namespace berth::core

@@ -65,6 +65,6 @@ class Docket {
 
 // The jobs whose reservations are kept, in an order in which making them afresh gives each its
 // nodes again.
-std::vector<JobId> ReservingJobs(const State& state);
+std::vector<SavedReservation> SaveReservations(const State& state);
 
 }  // namespace berth::core

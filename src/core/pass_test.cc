@@ -1,3 +1,4 @@
+#include "core/saved_reservation.h"
 #include "core/testing/scene.h"
 
 namespace berth::core {
@@ -224,7 +225,7 @@ TEST_F(Reserving, SurvivesARestartThoughAnotherJobNowStandsFirst) {
   Block();
   const JobId lighter = Submit(Gpus(8), {.user = "light"});
   Pass();
-  const std::vector<JobId> reserved = scheduler.ExportReservations();
+  const std::vector<SavedReservation> reserved = scheduler.ExportReservations();
   scheduler = Scheduler();
   scheduler.ImportReservations(reserved);
   scheduler.Adopt(requests[first], std::vector<AdoptedReplica>{{placements[first][0]}}, now, now);

@@ -10,6 +10,7 @@
 #include "core/lineup.h"
 #include "core/pass.h"
 #include "core/reserver.h"
+#include "core/saved_reservation.h"
 #include "core/sketch.h"
 #include "core/snapshots.h"
 #include "core/state.h"
@@ -381,13 +382,14 @@ void Scheduler::ImportUse(std::span<const DecayedUse> use, Time exported, Time n
   }
 }
 
-std::vector<JobId> Scheduler::ExportReservations() {
+std::vector<SavedReservation> Scheduler::ExportReservations() {
   const State& state = impl_->Ask();
-  return state.imported_reservations.empty() ? ReservingJobs(state) : state.imported_reservations;
+  return state.imported_reservations.empty() ? SaveReservations(state)
+                                             : state.imported_reservations;
 }
 
-void Scheduler::ImportReservations(std::span<const JobId> jobs) {
-  impl_->Change().imported_reservations.assign(jobs.begin(), jobs.end());
+void Scheduler::ImportReservations(std::vector<SavedReservation> reservations) {
+  impl_->Change().imported_reservations = std::move(reservations);
 }
 
 void Scheduler::RecordRun(const Request& request, Duration run_time) {

@@ -18,6 +18,8 @@
 
 namespace berth::core {
 
+struct SavedReservation;
+
 // Whether a type that a user wrote names this product; see Role::gpu_types.
 bool GpuTypeMatches(std::string_view type, std::string_view product);
 
@@ -128,11 +130,10 @@ class Scheduler {
   std::vector<DecayedUse> ExportUse(Time now);
   // Adds use that was exported at `exported`.
   void ImportUse(std::span<const DecayedUse> use, Time exported, Time now);
-  // The jobs that hold reservations. Imported after a restart, they reserve first again in the
-  // first pass that has nodes, and so keep their promised starts. They may be enqueued after the
-  // import.
-  std::vector<JobId> ExportReservations();
-  void ImportReservations(std::span<const JobId> jobs);
+  // Imported after a restart, reservations take their places again in the first pass that has
+  // nodes, and so keep their promised starts. Their jobs may be enqueued after the import.
+  std::vector<SavedReservation> ExportReservations();
+  void ImportReservations(std::vector<SavedReservation> reservations);
   // Learns from a run that ended naturally before a restart. Call it oldest first.
   void RecordRun(const Request& request, Duration run_time);
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "core/saved_reservation.h"
 #include "core/testing/dice.h"
 #include "core/testing/guarantee_model.h"
 #include "core/testing/scan_model.h"

@@ -18,6 +18,7 @@
 #include "core/queues.h"
 #include "core/quotas.h"
 #include "core/running.h"
+#include "core/saved_reservation.h"
 #include "core/scorer.h"
 #include "core/topology.h"
 
@@ -45,7 +46,7 @@ struct State {
   Holds holds{cluster, queues};
   HashMap<JobId, std::unique_ptr<Job>> jobs;
   TextMap<std::unique_ptr<Job>> occupants;
-  std::vector<JobId> imported_reservations;
+  std::vector<SavedReservation> imported_reservations;
 
   // As of the last pass: for each guarantee that a job waits to have come free, the least priority
   // with which others of its queue may still use it to go first.

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "core/saved_reservation.h"
+
 namespace berth::sizer {
 namespace {
 
@@ -88,8 +90,8 @@ class Rehearsal {
 
   std::vector<const core::Request*> Reservers() {
     std::vector<const core::Request*> requests;
-    for (const JobId id : sketch_.ExportReservations()) {
-      if (waiting_.contains(id)) requests.push_back(waiting_.at(id));
+    for (const core::SavedReservation& each : sketch_.ExportReservations()) {
+      if (waiting_.contains(each.job)) requests.push_back(waiting_.at(each.job));
     }
     return requests;
   }
