@@ -30,6 +30,7 @@ grpc::StatusCode StatusCodeOf(ErrorCode code) {
     case ErrorCode::kUnauthenticated: return grpc::UNAUTHENTICATED;
     case ErrorCode::kDenied: return grpc::PERMISSION_DENIED;
     case ErrorCode::kUnavailable: return grpc::UNAVAILABLE;
+    case ErrorCode::kExhausted: return grpc::RESOURCE_EXHAUSTED;
     case ErrorCode::kInternal: break;
   }
   return grpc::INTERNAL;

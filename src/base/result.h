@@ -18,6 +18,7 @@ enum class ErrorCode {
   kUnauthenticated,  // the caller is unknown
   kDenied,           // the caller is known, and may not
   kUnavailable,      // trying again later may work
+  kExhausted,        // the caller is past a limit on how much they may use at once
   kInternal,
 };
 
@@ -27,6 +28,8 @@ struct Error {
   std::string message;
   // The input field at fault, as in "roles[1].memory"; empty if there is none.
   std::string field;
+  // With kExhausted: after how long the same request may work. 0 if waiting alone is no remedy.
+  unsigned retry_after_seconds = 0;
 };
 
 template <typename T = void>

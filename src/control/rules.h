@@ -61,6 +61,7 @@ struct Rules {
   Duration logs_kept = std::chrono::days(30);
   Duration jobs_kept = std::chrono::days(365);
   uint64_t upload_limit = uint64_t{256} << 20U;
+  uint64_t output_limit = uint64_t{1} << 30U;
 
   // The queue of that name, if jobs may be sent to it.
   Result<const QueueRules*> FindOpenQueue(const std::string& name) const;

@@ -7,7 +7,7 @@
 namespace berth::schema {
 namespace {
 
-constexpr std::array<std::pair<ErrorCode, const char*>, 8> kNames = {{
+constexpr std::array<std::pair<ErrorCode, const char*>, 9> kNames = {{
     {ErrorCode::kInvalid, "invalid"},
     {ErrorCode::kRefused, "refused"},
     {ErrorCode::kNotFound, "not_found"},
@@ -15,6 +15,7 @@ constexpr std::array<std::pair<ErrorCode, const char*>, 8> kNames = {{
     {ErrorCode::kUnauthenticated, "unauthenticated"},
     {ErrorCode::kDenied, "denied"},
     {ErrorCode::kUnavailable, "unavailable"},
+    {ErrorCode::kExhausted, "exhausted"},
     {ErrorCode::kInternal, "internal"},
 }};
 
@@ -27,11 +28,13 @@ v1::Error ToMessage(const Error& error) {
   }
   message.set_message(EscapeRawBytes(error.message));
   message.set_field(EscapeRawBytes(error.field));
+  message.set_retry_after_seconds(error.retry_after_seconds);
   return message;
 }
 
 Error FromMessage(const v1::Error& message) {
-  Error error{ErrorCode::kInternal, message.message(), message.field()};
+  Error error{ErrorCode::kInternal, message.message(), message.field(),
+              message.retry_after_seconds()};
   for (const auto& [code, name] : kNames) {
     if (name == message.code()) error.code = code;
   }
