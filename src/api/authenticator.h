@@ -16,6 +16,8 @@ struct Credentials {
   std::optional<uint32_t> peer_uid;
   // As in "Bearer berth_...".
   std::string authorization;
+  // The peer's IP address. Empty on the Unix socket.
+  std::string peer_address;
 };
 
 struct SocketAccess {

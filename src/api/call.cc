@@ -10,7 +10,7 @@
 namespace berth::api {
 
 void Call::Answer(const Message& reply) {
-  if (!std::exchange(ended_, true)) WriteAnswer(reply);
+  if (Conclude(nullptr)) WriteAnswer(reply);
 }
 
 void Call::Open() {
@@ -24,7 +24,7 @@ void Call::Send(std::span<const Message* const> messages, Task sent) {
 
 void Call::End() {
   Open();
-  if (!std::exchange(ended_, true)) WriteEnd();
+  if (Conclude(nullptr)) WriteEnd();
 }
 
 void Call::Receive(Callback<std::optional<Input>> done) {
@@ -33,7 +33,13 @@ void Call::Receive(Callback<std::optional<Input>> done) {
 }
 
 void Call::Fail(const Error& error) {
-  if (!std::exchange(ended_, true)) WriteFailure(error);
+  if (Conclude(&error)) WriteFailure(error);
+}
+
+bool Call::Conclude(const Error* error) {
+  if (std::exchange(ended_, true)) return false;
+  if (when_over_) when_over_(error);
+  return true;
 }
 
 Result<> ParseBinaryRequest(std::string_view bytes, Message& request) {

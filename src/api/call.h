@@ -44,6 +44,9 @@ class Call {
 
   // `work` lives as long as the call.
   void Keep(Subscription work) { work_.push_back(std::move(work)); }
+  // `listener` runs once, when the call is answered, ended or failed. The error is null unless it
+  // failed.
+  void WhenOver(std::function<void(const Error*)> listener) { when_over_ = std::move(listener); }
 
  protected:
   bool opened() const { return opened_; }
@@ -56,6 +59,10 @@ class Call {
   virtual void WriteEnd() = 0;
   virtual void WriteFailure(const Error& error) = 0;
 
+  // False if it had ended before.
+  bool Conclude(const Error* error);
+
+  std::function<void(const Error*)> when_over_;
   bool opened_ = false;
   bool ended_ = false;
   std::vector<Subscription> work_;

@@ -40,6 +40,7 @@ const Method& Dispatcher::Find(const google::protobuf::MethodDescriptor& descrip
 
 void Dispatcher::Dispatch(const Method& method, const Credentials& credentials, Decoder decode,
                           const CallPtr& call) {
+  call->WhenOver([this, &method](const Error* error) { Count(method.descriptor->name(), error); });
   gatekeeper_.Identify(credentials,
                        [this, &method, credentials, decode = std::move(decode),
                         weak = std::weak_ptr(call)](const Result<control::Principal>& caller) {
@@ -52,10 +53,16 @@ void Dispatcher::Dispatch(const Method& method, const Credentials& credentials, 
 }
 
 void Dispatcher::Refuse(const Error& error, const Credentials& credentials, const CallPtr& call) {
+  call->WhenOver([this](const Error* failure) { Count("", failure); });
   gatekeeper_.Identify(
       credentials, [error, weak = std::weak_ptr(call)](const Result<control::Principal>& caller) {
         if (const CallPtr open = weak.lock()) open->Fail(caller ? error : caller.error());
       });
+}
+
+void Dispatcher::Count(std::string_view method, const Error* error) const {
+  if (!on_call_ended_) return;
+  on_call_ended_(method, error == nullptr ? std::nullopt : std::optional(error->code));
 }
 
 Result<> Dispatcher::Run(const Method& method, const Credentials& credentials,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,12 +18,18 @@ class Dispatcher {
  public:
   // Fills the method's request from the form in which it came.
   using Decoder = std::function<Result<>(Message& request)>;
+  // `method` is empty for a request that names none.
+  using CallListener =
+      std::function<void(std::string_view method, std::optional<ErrorCode> failure)>;
 
   Dispatcher(std::vector<Method> methods, Gatekeeper& gatekeeper);
 
   // Serves a method of another service than the API's, over gRPC alone. It stays for good, so one
   // that can be turned off refuses calls by itself.
   void Add(Method method);
+
+  // `listener` hears of each call that is answered, ends or fails.
+  void OnCallEnded(CallListener listener) { on_call_ended_ = std::move(listener); }
 
   bool has_grpc() const { return has_grpc_; }
   void NoteGrpc() { has_grpc_ = true; }
@@ -43,11 +50,13 @@ class Dispatcher {
   void Refuse(const Error& error, const Credentials& credentials, const CallPtr& call);
 
  private:
+  void Count(std::string_view method, const Error* error) const;
   Result<> Run(const Method& method, const Credentials& credentials,
                const control::Principal& caller, const Decoder& decode, const CallPtr& call);
 
   std::map<std::string, Method, std::less<>> by_path_;
   Gatekeeper& gatekeeper_;
+  CallListener on_call_ended_;
   bool has_grpc_ = false;
 };
 

@@ -144,6 +144,7 @@ std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Ag
       Unary("CreateToken", Role::kOperator, tokens, &Tokens::Create),
       Unary("ListTokens", Role::kOperator, tokens, &Tokens::List),
       Unary("RevokeToken", Role::kOperator, tokens, &Tokens::Revoke),
+      Unary("ListAudit", Role::kOperator, service, &Service::ListAudit),
       StopServer(Role::kOperator, host, service),
   };
   BERTH_CHECK(std::ssize(methods) == Schema().method_count());

@@ -14,6 +14,19 @@
 
 namespace berth::api {
 
+// Where the caller must have a method's role.
+enum class Reach {
+  kServer,
+  kSomeQueue,  // the method itself keeps to the caller's queues
+};
+
+// Which calls the dispatcher puts in the audit trail.
+enum class Audited {
+  kDenials,   // it only reads
+  kFailures,  // it records its successes itself, together with the change
+  kAll,
+};
+
 struct Method {
   const google::protobuf::MethodDescriptor* descriptor = nullptr;
   control::Role least_role = control::Role::kOperator;
@@ -25,6 +38,8 @@ struct Method {
       run;
   // Over gRPC, a field that this version does not know reaches `run` rather than being refused.
   bool keeps_unknown_fields = false;
+  Reach reach = Reach::kServer;
+  Audited audited = Audited::kDenials;
 };
 
 // The program that the API runs in.

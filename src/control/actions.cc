@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kLongestReason = 500;
 
 Result<> CheckMayAct(const Principal& caller, const JobRecord& job) {
-  if (caller.MayActFor(job.definition.owner())) return {};
+  if (caller.MayActFor(job.definition.owner(), job.definition.spec().queue())) return {};
   return Fail(ErrorCode::kDenied, "job {} is {}'s: only they and operators may act on it", job.id,
               job.definition.owner());
 }

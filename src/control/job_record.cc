@@ -106,7 +106,7 @@ std::unexpected<Error> NoSuchJob(JobId id, JobId last_job) {
 }
 
 Result<> CheckMayEnter(const Principal& caller, const JobRecord& job) {
-  if (!caller.MayActFor(job.definition.owner())) {
+  if (!caller.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
     return Fail(ErrorCode::kDenied,
                 "job {} is {}'s: only they and operators may read its output or get into it",
                 job.id, job.definition.owner());

@@ -73,7 +73,8 @@ void Queries::GetJob(const Principal& caller, JobKey key, const Callback<v1::Job
 void Queries::Present(const Principal& caller, const JobRecord& job,
                       const Callback<v1::Job>& done) {
   v1::Job view = WithWait(job, ToFullJob(job, caller));
-  if (!view.has_failure() || !caller.MayActFor(view.owner())) return done(std::move(view));
+  if (!view.has_failure() || !caller.MayActFor(view.owner(), view.queue()))
+    return done(std::move(view));
   LogQuery tail = OutputOf(job);
   tail.attempt = job.attempt().number();
   tail.role = view.failure().replica().role();

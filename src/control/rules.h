@@ -17,6 +17,7 @@ namespace berth::control {
 struct QueueRules {
   std::optional<Duration> default_time;
   std::optional<Duration> max_time;
+  std::optional<int32_t> max_priority;
   // "cpu" and "memory", where they are configured.
   std::map<std::string, int64_t> default_requests;
   std::string default_image;
@@ -60,11 +61,17 @@ struct Rules {
   std::vector<std::string> registries;
   Duration logs_kept = std::chrono::days(30);
   Duration jobs_kept = std::chrono::days(365);
+  Duration audit_kept = std::chrono::days(365);
+  uint64_t audit_entries = 5'000'000;
+  // For each user.
+  uint64_t most_waiting = 2'000'000;
   uint64_t upload_limit = uint64_t{256} << 20U;
   uint64_t output_limit = uint64_t{1} << 30U;
 
   // The queue of that name, if jobs may be sent to it.
   Result<const QueueRules*> FindOpenQueue(const std::string& name) const;
+  // The queue and all those below it.
+  std::vector<std::string> Subtree(const std::string& name) const;
   // Where a namespace's pods go if they name no queue: the queue of its name, else the first that
   // lists it, else the default.
   std::string HomeOf(const std::string& name_space) const;
@@ -72,6 +79,9 @@ struct Rules {
 
 // `config` has passed schema::CheckConfig.
 Rules ToRules(const v1::Config& config);
+
+// Refuses a priority above the queue's cap.
+Result<> CheckPriority(const v1::JobSpec& spec, const QueueRules& queue);
 
 // Gives the job the limit that it states, else its queue's default, else its queue's maximum.
 Result<> ApplyTimeLimit(std::optional<Duration> stated, const QueueRules& queue,

@@ -55,6 +55,8 @@ std::string Service::Problem() const { return parts_->controller.Problem(); }
 
 uint64_t Service::UploadLimit() const { return parts_->controller.rules().upload_limit; }
 
+const Rules& Service::rules() const { return parts_->controller.rules(); }
+
 Journal& Service::journal() { return parts_->controller.jobs().journal(); }
 
 Controller& Service::controller() { return parts_->controller; }
@@ -167,6 +169,11 @@ void Service::ListQueues(const Principal& /*caller*/, const v1::ListQueuesReques
 void Service::GetUsage(const Principal& /*caller*/, const v1::GetUsageRequest& request,
                        const Callback<v1::GetUsageResponse>& done) {
   parts_->queries.GetUsage(request, done);
+}
+
+void Service::ListAudit(const Principal& /*caller*/, const v1::ListAuditRequest& /*request*/,
+                        const Callback<v1::ListAuditResponse>& done) {
+  done(Fail(ErrorCode::kRefused, "this server keeps no audit trail"));
 }
 
 StreamPtr<v1::Job> Service::WaitJob(const Principal& caller, const v1::WaitJobRequest& request) {

@@ -17,6 +17,7 @@
 namespace berth::control {
 
 class Controller;
+struct Rules;
 
 // Whose account runs a job's processes.
 enum class Tenancy {
@@ -54,6 +55,7 @@ class Service {
   Result<> Configure(const v1::Config& config);
   // Why nothing can be scheduled now. Empty if all is well.
   std::string Problem() const;
+  const Rules& rules() const;
   // In bytes.
   uint64_t UploadLimit() const;
   // For records of the caller's own, kept among the settings.
@@ -97,6 +99,8 @@ class Service {
                   const Callback<v1::ListQueuesResponse>& done);
   void GetUsage(const Principal& caller, const v1::GetUsageRequest& request,
                 const Callback<v1::GetUsageResponse>& done);
+  void ListAudit(const Principal& caller, const v1::ListAuditRequest& request,
+                 const Callback<v1::ListAuditResponse>& done);
 
   // These last as long as the caller likes. A bad request fails at the first Next.
   // WaitJob gives one message. It is a stream so that a caller who leaves can drop it.

@@ -140,7 +140,7 @@ v1::Job ToFullJob(const JobRecord& job, const Principal& reader) {
     const std::string& pinned = job.definition.roles(i).image();
     if (!pinned.empty()) view.mutable_spec()->mutable_roles(i)->set_image(pinned);
   }
-  if (!reader.MayActFor(job.definition.owner())) {
+  if (!reader.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
     for (v1::Role& role : *view.mutable_spec()->mutable_roles()) role.clear_env();
   }
   *view.mutable_history() = job.status.history();

@@ -89,7 +89,7 @@ class Beta9Bridge final : public Bridge {
 
   void RunContainer(const control::Principal& caller, const scheduler::RunContainerRequest& request,
                     const api::CallPtr& call) {
-    if (config_ && !caller.MayActFor(owner_.name)) {
+    if (config_ && !caller.MayActFor(owner_.name, config_->queue())) {
       return call->Fail({ErrorCode::kDenied,
                          fmt::format("containers run as {0}, and this token is {1}'s: ask for one "
                                      "from `berth token create --user {0}`",
