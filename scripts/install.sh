@@ -52,7 +52,7 @@ install_for_build() {
   fi
   install_packages g++ cmake ninja-build pkgconf ccache mold protobuf-compiler "lib$boost-dev" \
     "lib$json-dev" libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libprotobuf-dev \
-    libspdlog-dev libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev libmimalloc-dev \
+    libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev libmimalloc-dev \
     liblz4-dev libnghttp2-dev
 }
 

@@ -2,8 +2,7 @@ berth_library(base
   SOURCES check.cc csv_line.cc encoding.cc files.cc log.cc manual_loop.cc process.cc quantity.cc
           requirement.cc
           state_folder.cc text.cc time.cc worker.cc
-  PUBLIC fmt::fmt Threads::Threads
-  PRIVATE spdlog::spdlog)
+  PUBLIC fmt::fmt Threads::Threads)
 
 berth_test(base
   SOURCES encoding_test.cc manual_loop_test.cc process_test.cc quantity_test.cc text_test.cc time_test.cc
