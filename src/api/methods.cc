@@ -100,6 +100,15 @@ Method GetServer(Role role, Host& host, const Service& service) {
       });
 }
 
+Method GetMetrics(Role role, Host& host) {
+  return Entry<v1::GetMetricsRequest, v1::Metrics>(
+      "GetMetrics", role, false, [&host](const Principal&, const auto&, const CallPtr& call) {
+        v1::Metrics metrics;
+        metrics.set_text(host.Metrics());
+        call->Answer(metrics);
+      });
+}
+
 Method StopServer(Role role, Host& host, const Service& service) {
   return Entry<v1::StopServerRequest, v1::Server>(
       "StopServer", role, false,
@@ -126,6 +135,7 @@ std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Ag
       Unary("ListQueues", Role::kViewer, service, &Service::ListQueues),
       Unary("GetUsage", Role::kViewer, service, &Service::GetUsage),
       GetServer(Role::kViewer, host, service),
+      GetMetrics(Role::kViewer, host),
 
       Unary("SubmitJob", Role::kUser, service, &Service::SubmitJob),
       Unary("SubmitJobs", Role::kUser, service, &Service::SubmitJobs),

@@ -49,6 +49,8 @@ class Host {
 
   // All but the caller's user and role.
   virtual v1::Server Describe() const = 0;
+  // In Prometheus' text format.
+  virtual std::string Metrics() { return {}; }
   // Begins to stop. Replies that are ready by the next commit are still sent.
   virtual void Stop() = 0;
 };

@@ -59,6 +59,7 @@ struct Rules {
   HealingRules healing;
   std::vector<v1::TemplateConfig> templates;
   std::vector<std::string> registries;
+  std::vector<v1::WebhookConfig> webhooks;
   Duration logs_kept = std::chrono::days(30);
   Duration jobs_kept = std::chrono::days(365);
   Duration audit_kept = std::chrono::days(365);

@@ -9,6 +9,7 @@
 #include "berth/v1/api.pb.h"
 #include "control/backend.h"
 #include "control/journal.h"
+#include "control/observer.h"
 #include "control/principal.h"
 #include "control/session.h"
 #include "control/store.h"
@@ -31,6 +32,8 @@ struct ServiceOptions {
   uint32_t server_uid = 0;
   // A simulation never restarts, and need not spend time on its store.
   bool keeps_records = true;
+  // May be null. It outlives the service.
+  Observer* observer = nullptr;
 };
 
 // Reads a config file, and checks all that does not depend on the jobs or the cluster.
