@@ -98,7 +98,7 @@ def test_every_field_of_a_job_has_a_flag_of_its_name(unstarted):
     assert {"retries", "secret_env"} <= fields
     flags = set(re.findall(r"--([\w-]+)", unstarted.cli("submit", "--help").stdout))
     missing = {field for field in fields if field.replace("_", "-") not in flags}
-    assert missing == {"version", "roles", "topology"}
+    assert missing == {"version", "roles", "slurm", "topology"}
 
 
 def test_list_flags_add_up_and_replace_the_files(server):

@@ -16,6 +16,7 @@ constexpr auto kJobFlags = std::to_array<JobFlag>({
     {"-i,--stdin", "", "stdin", "Pass your input on to the first replica"},
     {"-t,--tty", "", "tty", "Give the first replica a terminal"},
     {"--port", "PORT", "port", "A replica is ready once it listens here; 0 picks BERTH_PORT"},
+    {"--mpi", "", "mpi", "Run it on replica 0 alone, whose mpirun starts processes on all"},
     {"--name", "NAME", "name", "By default, that of the program or the image"},
 
     {"-r,--replicas", "COUNT", "replicas", "How many copies start together; by default 1",
@@ -27,6 +28,7 @@ constexpr auto kJobFlags = std::to_array<JobFlag>({
     {"--shm", "AMOUNT", "shm", "The size of /dev/shm, which counts as memory"},
     {"--resources", "NAME=AMOUNT", "resources", "Other resources for each replica"},
     {"--limits", "NAME=AMOUNT", "limits", "Bounds on use, as in cpu=4,memory=32G"},
+    {"--exclusive", "", "exclusive", "Ask for all of a node's CPUs, so that no other job joins"},
     {"--time", "DURATION", "time", "The time limit of each attempt, as in 90m, 6h or 1-12:00:00"},
 
     {"-q,--queue", "QUEUE", "queue", "By default, the queue named default", "When it starts"},

@@ -183,8 +183,7 @@ void Attempts::OnEnded(const internal::Ended& ended) {
     job->attempt().set_message(message);
   } else if (ended.cause() == internal::Ended::TIME_LIMIT) {
     StopAtTimeLimit(*job);
-  } else if (Succeeded(replica) && job->Needs(replica.role()) && --run.successes_needed == 0 &&
-             !is_last) {
+  } else if (Succeeded(replica) && job->Needs(replica) && --run.successes_needed == 0 && !is_last) {
     Stop(*job, reasons::kCompleted, DescribeSuccess(*job));
   }
   if (is_last) {
@@ -245,6 +244,7 @@ void Attempts::Record(JobRecord& job, const std::vector<core::Placement>& placem
   *attempt.mutable_replicas() = ToReplicas(job.definition, placements);
   nodes_.Describe(*attempt.mutable_replicas());
   RecordSiting(rules_, sites_, ports_, job);
+  DrawGangSecret(job);
   while (job.status.output_cursors_size() < attempt.replicas_size()) {
     job.status.add_output_cursors();
   }
@@ -276,7 +276,7 @@ void Attempts::Track(const JobRecord& job, bool resumed) {
   for (const v1::Replica& replica : job.attempt().replicas()) {
     if (replica.state() == v1::Replica::starting) ++run.replicas_starting;
     if (replica.state() != v1::Replica::ended) ++run.replicas_left;
-    if (job.Needs(replica.role()) && !Succeeded(replica)) ++run.successes_needed;
+    if (job.Needs(replica) && !Succeeded(replica)) ++run.successes_needed;
   }
   Arm(job);
 }
@@ -303,6 +303,7 @@ void Attempts::Conclude(JobRecord& job, Duration pause) {
   scheduler_.Finish(job.id, job.RanItsCourse() ? core::RunEnd::kNatural : core::RunEnd::kCutShort,
                     loop_.Now());
   job.status.clear_output_cursors();
+  job.status.clear_gang_secret();
   nodes_.OnAttemptOver(job);
   jobs_.Move(job, DecideSequel(job, outcome, rules_.healing.restarts));
 

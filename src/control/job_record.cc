@@ -74,9 +74,10 @@ const internal::Demand& JobRecord::Held(int role) const {
   return role < status.admitted_size() ? status.admitted(role) : definition.roles(role).request();
 }
 
-bool JobRecord::Needs(const std::string& role) const {
+bool JobRecord::Needs(const v1::Replica& replica) const {
+  if (replica.rank() != 0 && definition.spec().roles(RoleIndex(replica.role())).mpi()) return false;
   const auto& deciders = definition.spec().complete_when();
-  return deciders.empty() || std::ranges::count(deciders, role) > 0;
+  return deciders.empty() || std::ranges::count(deciders, replica.role()) > 0;
 }
 
 std::string ReplicaName(const JobRecord& job, const v1::Replica& replica) {

@@ -78,8 +78,8 @@ struct JobRecord {
   int RoleIndex(std::string_view name) const;
   // What a replica of that role holds on its node.
   const internal::Demand& Held(int role) const;
-  // Whether the job needs this role to succeed.
-  bool Needs(const std::string& role) const;
+  // Whether the job needs this replica to succeed.
+  bool Needs(const v1::Replica& replica) const;
 
   JobId id = 0;
   internal::JobDefinition definition;

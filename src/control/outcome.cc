@@ -119,7 +119,7 @@ Outcome Judge(const JobRecord& job) {
   const v1::Attempt& attempt = job.attempt();
   // A stop that came too late changes nothing: the work is done, and must not run again.
   if (std::ranges::all_of(attempt.replicas(), [&job](const v1::Replica& replica) {
-        return Succeeded(replica) || !job.Needs(replica.role());
+        return Succeeded(replica) || !job.Needs(replica);
       })) {
     return {v1::Job::succeeded, reasons::kCompleted, DescribeSuccess(job), 0};
   }

@@ -1,5 +1,7 @@
 #include "control/placements.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "base/check.h"
@@ -8,6 +10,8 @@
 namespace berth::control {
 
 namespace {
+
+constexpr size_t kGangSecretBytes = 32;
 
 const internal::Pod& PodOf(const internal::JobDefinition& definition, int role, uint32_t rank) {
   return definition.workload().roles(role).pods().at(static_cast<int>(rank));
@@ -43,6 +47,14 @@ std::vector<core::AdoptedReplica> ToAdopted(const JobRecord& job) {
   return adopted;
 }
 
+void DrawGangSecret(JobRecord& job) {
+  job.status.clear_gang_secret();
+  if (std::ranges::none_of(job.definition.spec().roles(), &v1::Role::mpi)) return;
+  std::string& secret = *job.status.mutable_gang_secret();
+  secret.resize(kGangSecretBytes);
+  arc4random_buf(secret.data(), secret.size());
+}
+
 internal::AttemptKey KeyOf(const JobRecord& job) {
   internal::AttemptKey key;
   key.set_job(job.id);
@@ -64,6 +76,7 @@ internal::Start ToInspection(const JobRecord& job) {
   start.set_tty(spec.tty());
   if (definition.has_uid()) start.set_uid(definition.uid());
   if (definition.has_submitter()) *start.mutable_submitter() = definition.submitter();
+  if (spec.has_slurm()) *start.mutable_slurm() = spec.slurm();
   if (job.is_task()) *start.mutable_task() = definition.task();
   if (spec.has_upload()) {
     start.mutable_upload()->set_owner(definition.owner());
@@ -90,6 +103,7 @@ internal::Start ToStart(const JobRecord& job) {
   start.set_start_micros(
       schema::FromTimestamp(job.attempt().start_time()).time_since_epoch().count());
   start.set_deadline_micros(job.deadline().value_or(Time()).time_since_epoch().count());
+  start.set_gang_secret(job.status.gang_secret());
   start.set_stopping(job.state() == v1::Job::stopping);
   for (int i = 0; i < job.attempt().replicas_size(); ++i) {
     const v1::Replica& recorded = job.attempt().replicas(i);

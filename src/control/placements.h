@@ -17,6 +17,9 @@ Replicas ToReplicas(const internal::JobDefinition& definition,
 // The job with no attempt, as a backend inspects it.
 internal::Start ToInspection(const JobRecord& job);
 
+// For a new attempt, if its shims are to start processes for each other.
+void DrawGangSecret(JobRecord& job);
+
 // These three are about the job's latest attempt.
 std::vector<core::AdoptedReplica> ToAdopted(const JobRecord& job);
 internal::AttemptKey KeyOf(const JobRecord& job);

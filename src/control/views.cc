@@ -142,6 +142,7 @@ v1::Job ToFullJob(const JobRecord& job, const Principal& reader) {
   }
   if (!reader.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
     for (v1::Role& role : *view.mutable_spec()->mutable_roles()) role.clear_env();
+    if (view.spec().has_slurm()) view.mutable_spec()->mutable_slurm()->clear_script();
   }
   *view.mutable_history() = job.status.history();
   *view.mutable_attempts() = job.status.attempts();
