@@ -73,7 +73,7 @@ Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::
     if (job.held_back()) held_back.push_back(job.id);
     if (job.is_task()) arrays_.Restore(job);
     if (job.state() == v1::Job::queued || job.is_array()) Enqueue(job);
-    jobs_.Restore(row);
+    jobs_.Restore(job, row);
     return {};
   }));
   for (const auto& [queue, count] : without_queue) {
@@ -120,6 +120,7 @@ JobRecord& Controller::Submit(internal::JobDefinition definition) {
   }
   *job.status.mutable_unmet() = job.definition.dependencies();
   job.status.set_uninspected(inspections_.IsNeeded(job));
+  jobs_.SaveStatus(job);
   prerequisites_.Watch(job);
   Enqueue(job);
   return job;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "schema/indices.h"
 #include "schema/job_rules.h"
 #include "schema/timestamps.h"
 
@@ -30,6 +31,16 @@ JobRow ToRow(const JobRecord& job) {
   return row;
 }
 
+uint32_t WaitingIn(const JobRecord& job) {
+  if (job.is_task() || job.definition.has_workload()) return 0;
+  if (job.is_array()) {
+    const internal::ArrayStatus& array = job.status.array();
+    return schema::CountOf(array.unmade()) + schema::CountOf(array.again()) +
+           schema::CountOf(array.waiting());
+  }
+  return job.state() == v1::Job::queued || job.state() == v1::Job::held ? 1 : 0;
+}
+
 }  // namespace
 
 JobTable::JobTable(Loop& loop, Store& store, const StoredState& stored,
@@ -49,9 +60,11 @@ JobRecord& JobTable::Add(internal::JobDefinition definition) {
   return *job;
 }
 
-void JobTable::Restore(const JobRow& row) {
-  entries_[row.id] = {Intern(row.queue), definitions_.Pack(row.definition),
-                      statuses_.Pack(row.status)};
+void JobTable::Restore(const JobRecord& job, const JobRow& row) {
+  Entry& entry = entries_[row.id];
+  entry.definition = definitions_.Pack(row.definition);
+  entry.status = statuses_.Pack(row.status);
+  Recount(job, entry);
 }
 
 JobRecord& JobTable::Revive(JobRecord job) {
@@ -79,7 +92,14 @@ void JobTable::PackIfMany() {
 }
 
 bool JobTable::HasJobsIn(const std::string& queue) const {
-  return std::ranges::any_of(entries_, [&](const auto& job) { return *job.second.queue == queue; });
+  return std::ranges::any_of(groups_, [&](const auto& group) {
+    return group.first.first == queue && group.second.size > 0;
+  });
+}
+
+uint64_t JobTable::WaitingOf(const std::string& owner) const {
+  const auto found = waiting_.find(owner);
+  return found == waiting_.end() ? 0 : found->second;
 }
 
 std::vector<JobId> JobTable::Ids() const {
@@ -91,14 +111,14 @@ std::vector<JobId> JobTable::Ids() const {
 }
 
 void JobTable::SaveStatus(const JobRecord& job) {
-  Touch(job.id).status_changed = true;
+  Entry& entry = Touch(job.id);
+  entry.status_changed = true;
+  Recount(job, entry);
   journal_.Changes();
 }
 
 void JobTable::SaveDefinition(const JobRecord& job) {
-  Entry& entry = Touch(job.id);
-  entry.definition_changed = true;
-  entry.queue = Intern(job.definition.spec().queue());
+  Touch(job.id).definition_changed = true;
   SaveStatus(job);
 }
 
@@ -146,12 +166,37 @@ JobTable::Entry& JobTable::Touch(JobId id) {
   return entry;
 }
 
+void JobTable::Recount(const JobRecord& job, Entry& entry) {
+  Groups::value_type* group = std::exchange(entry.group, nullptr);
+  if (group != nullptr) {
+    --group->second.size;
+    *group->second.waiting -= entry.waiting;
+    if (entry.counted_state != v1::Job::unspecified) --(*group->second.counts)[entry.counted_state];
+  }
+  if (job.status.history().empty() || schema::HasEnded(job.state())) return;
+
+  const std::string& queue = job.definition.spec().queue();
+  const std::string& owner = job.definition.owner();
+  if (group == nullptr || group->first.first != queue || group->first.second != owner) {
+    const auto [place, is_new] = groups_.try_emplace({queue, owner});
+    if (is_new) place->second = {&counts_[queue], &waiting_[owner]};
+    group = &*place;
+  }
+  entry.group = group;
+  entry.waiting = WaitingIn(job);
+  entry.counted_state = job.is_array() ? v1::Job::unspecified : job.state();
+  ++group->second.size;
+  *group->second.waiting += entry.waiting;
+  if (!job.is_array()) ++(*group->second.counts)[entry.counted_state];
+}
+
 void JobTable::Pack() {
   for (const JobId id : std::exchange(touched_, {})) {
     Entry& entry = entries_.at(id);
     const JobRecord& job = *entry.unpacked;
     const bool has_ended = schema::HasEnded(job.state());
     if (entry.status_changed) {
+      Recount(job, entry);
       unannounced_.push_back(id);
       if (job.is_task()) unannounced_.push_back(job.definition.task().array());
       JobRow& row = journal_.Changes().jobs.emplace_back(ToRow(job));

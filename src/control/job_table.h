@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <set>
@@ -19,6 +20,9 @@ class JobTable {
   // For OnChange.
   static constexpr JobId kAnyEvent = 0;
 
+  // By state.
+  using Counts = std::array<int64_t, v1::Job::State_ARRAYSIZE>;
+
   // `on_moved` runs at the end of each Move.
   JobTable(Loop& loop, Store& store, const StoredState& stored,
            std::function<void(const JobRecord&)> on_moved);
@@ -28,7 +32,7 @@ class JobTable {
 
   // Gives the job its number, as a queued job.
   JobRecord& Add(internal::JobDefinition definition);
-  void Restore(const JobRow& row);
+  void Restore(const JobRecord& job, const JobRow& row);
   // Takes back a job whose end is durable. The caller moves it on at once.
   JobRecord& Revive(JobRecord job);
   // Null unless the job is unfinished. Good until PackIfMany, or until control returns to the loop.
@@ -38,6 +42,10 @@ class JobTable {
   bool HasJobsIn(const std::string& queue) const;
   std::vector<JobId> Ids() const;
   JobId last_job() const { return last_job_; }
+  // Unfinished jobs by queue. An array is left out, and those of its tasks that have jobs are in.
+  const std::map<std::string, Counts>& counts() const { return counts_; }
+  // The owner's submitted jobs that are queued or held. An array counts its waiting indices.
+  uint64_t WaitingOf(const std::string& owner) const;
 
   // Call one of these after any change to a record.
   void SaveStatus(const JobRecord& job);
@@ -56,13 +64,25 @@ class JobTable {
   [[nodiscard]] Subscription OnChange(JobId id, Task task);
 
  private:
+  // The jobs of one owner in one queue.
+  struct Group {
+    Counts* counts = nullptr;
+    uint64_t* waiting = nullptr;
+    uint64_t size = 0;
+  };
+  // By queue and owner.
+  using Groups = std::map<std::pair<std::string, std::string>, Group>;
+
   struct Entry {
-    // One of `queue_names_`.
-    const std::string* queue = nullptr;
+    // Null while the job is not counted.
+    Groups::value_type* group = nullptr;
     // As they were last packed.
     Packed definition;
     Packed status;
     std::unique_ptr<JobRecord> unpacked;
+    // What it adds to its owner's waiting jobs, and the state that it is counted in.
+    uint32_t waiting = 0;
+    uint8_t counted_state = v1::Job::unspecified;
     bool touched = false;
     bool status_changed = false;
     bool definition_changed = false;
@@ -70,7 +90,7 @@ class JobTable {
   using Watchers = std::multimap<JobId, std::weak_ptr<Task>>;
 
   Entry& Touch(JobId id);
-  const std::string* Intern(const std::string& queue) { return &*queue_names_.insert(queue).first; }
+  void Recount(const JobRecord& job, Entry& entry);
   void Pack();
   void OnCommit();
   void Announce(const std::vector<JobId>& changed);
@@ -78,7 +98,9 @@ class JobTable {
   Loop& loop_;
   Journal journal_;
   std::function<void(const JobRecord&)> on_moved_;
-  std::set<std::string> queue_names_;
+  std::map<std::string, Counts> counts_;
+  std::map<std::string, uint64_t> waiting_;
+  Groups groups_;
   Packer definitions_;
   Packer statuses_;
   std::unordered_map<JobId, Entry> entries_;

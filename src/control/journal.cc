@@ -20,6 +20,11 @@ void Journal::WhenDurable(Task task) {
   gathering_waiters_.push_back(std::move(task));
 }
 
+void Journal::WatchWrites(Task begun, std::function<void(bool)> ended) {
+  write_begun_ = std::move(begun);
+  write_ended_ = std::move(ended);
+}
+
 void Journal::Schedule() {
   if (busy_ || !has_changes_) return;
   busy_ = true;
@@ -33,10 +38,12 @@ void Journal::Schedule() {
 }
 
 void Journal::Write() {
+  if (write_begun_) write_begun_();
   store_.Commit(writing_, [this](const Result<>& result) { OnWritten(result); });
 }
 
 void Journal::OnWritten(const Result<>& result) {
+  if (write_ended_) write_ended_(result.has_value());
   if (!result) {
     if (problem_.empty()) LogError("{}; trying again each second", result.error().message);
     problem_ = result.error().message;

@@ -23,6 +23,9 @@ class Journal {
   // Why the store refuses writes. Empty while it takes them.
   const std::string& problem() const { return problem_; }
 
+  // For timing: `begun` runs as each write begins, and `ended` with whether it was stored.
+  void WatchWrites(Task begun, std::function<void(bool)> ended);
+
  private:
   void Schedule();
   void Write();
@@ -39,6 +42,8 @@ class Journal {
   bool busy_ = false;
   std::string problem_;
   Subscription retry_;
+  Task write_begun_;
+  std::function<void(bool)> write_ended_;
 };
 
 }  // namespace berth::control

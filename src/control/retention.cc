@@ -16,14 +16,16 @@ Retention::Retention(Loop& loop, Store& store, const Rules& rules)
     : loop_(loop), store_(store), rules_(rules) {}
 
 void Retention::Schedule() {
-  const Duration pause = std::clamp<Duration>(std::min(rules_.logs_kept, rules_.jobs_kept) / 10,
-                                              std::chrono::seconds(1), std::chrono::minutes(10));
+  const Duration pause =
+      std::clamp<Duration>(std::min({rules_.logs_kept, rules_.jobs_kept, rules_.audit_kept}) / 10,
+                           std::chrono::seconds(1), std::chrono::minutes(10));
   next_sweep_ = loop_.After(pause, [this] { Sweep(); });
 }
 
 void Retention::Sweep() {
   const Time now = loop_.Now();
-  store_.Expire({now - rules_.logs_kept, now - rules_.jobs_kept, now - kUnusedUploadKept},
+  store_.Expire({now - rules_.logs_kept, now - rules_.jobs_kept, now - kUnusedUploadKept,
+                 now - rules_.audit_kept, rules_.audit_entries},
                 [this](const Result<bool>& more) {
                   if (!more) LogWarning("cannot remove old jobs: {}", more.error().message);
                   more.value_or(false) ? Sweep() : Schedule();

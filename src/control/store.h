@@ -39,6 +39,14 @@ struct LogRow {
   v1::LogChunk chunk;
 };
 
+// Removes the output of `job` after `after`, up to and with the sequence of `notice`, and stores
+// `notice` in its place. If the notice has an index, only that index's output goes.
+struct LogCut {
+  JobId job = 0;
+  uint64_t after = 0;
+  v1::LogChunk notice;
+};
+
 // In a write, the seconds are added to those already stored.
 struct UsageRow {
   std::chrono::sys_days day;
@@ -54,6 +62,21 @@ struct SubmissionRow {
   internal::SubmissionRecord record;
 };
 
+// `entry` is a serialised AuditEntry. The rest is what a query can ask for.
+struct AuditRow {
+  // Only read. The store numbers rows in the order of their commits, and reuses no number.
+  uint64_t sequence = 0;
+  Time time;
+  std::string user;
+  std::string method;
+  std::string outcome;
+  std::string queue;
+  // The first and the last of the jobs concerned, or 0.
+  JobId job = 0;
+  JobId last_job = 0;
+  std::string entry;
+};
+
 // Changes that become durable together or not at all.
 struct Batch {
   std::vector<JobRow> jobs;
@@ -63,6 +86,9 @@ struct Batch {
   std::vector<SubmissionRow> submissions;
   // Small named records. No value deletes one.
   std::map<std::string, std::optional<std::string>> settings;
+  // Made in order, after `logs` are stored.
+  std::vector<LogCut> log_cuts;
+  std::vector<AuditRow> audit;
 };
 
 struct StoredState {
@@ -81,9 +107,29 @@ struct JobQuery {
   // Only the tasks of this array; with 0, only jobs that are not tasks.
   std::optional<JobId> array;
   std::optional<uint32_t> index;
+  // Only jobs in one of these. An empty list matches none.
+  std::optional<std::vector<std::string>> queues;
 };
 
-// Chunks come in order, until they hold `byte_limit` bytes or more.
+// Rows come newest first. An empty filter matches all.
+struct AuditQuery {
+  uint64_t highest_sequence = INT64_MAX;
+  // `until` itself is left out.
+  std::optional<Time> since;
+  std::optional<Time> until;
+  std::string user;
+  std::string method;
+  std::string outcome;
+  // Only rows whose outcome is not "ok".
+  bool failures_only = false;
+  // An empty list matches none.
+  std::optional<std::vector<std::string>> queues;
+  JobId job = 0;
+  size_t limit = 1;
+};
+
+// Chunks come in order, until they hold `byte_limit` bytes or more. One with no role, which is the
+// notice of a cut, matches any attempt, role and rank.
 struct LogQuery {
   JobId job = 0;
   std::optional<uint32_t> attempt;
@@ -113,6 +159,9 @@ struct Expiry {
   Time jobs;
   // An upload goes once it was last put before this, and no job whose output is kept names it.
   Time uploads;
+  // Audit rows go once they are older than this, or are not among the newest `audit_rows`.
+  Time audit;
+  uint64_t audit_rows = UINT64_MAX;
 };
 
 // Used only on the loop. Callbacks come later, on the loop. A read sees every commit whose callback
@@ -129,7 +178,8 @@ class Store {
   virtual Result<> ScanJobs(const JobQuery& query,
                             const std::function<Result<>(JobRow)>& visit) = 0;
 
-  // Commits are made in order. After a failure none of the batch is stored.
+  // Commits are made in order. A batch is stored whole or not at all, but after a failure it may be
+  // either, since an answer can be lost. Committing the same object again stores nothing twice.
   virtual void Commit(std::shared_ptr<const Batch> batch, Callback<> done) = 0;
 
   virtual void ReadJobs(JobQuery query, Callback<std::vector<JobRow>> done) = 0;
@@ -140,6 +190,7 @@ class Store {
                          Callback<std::vector<UsageRow>> done) = 0;
   virtual void ReadSubmission(std::string owner, std::string key,
                               Callback<std::optional<internal::SubmissionRecord>> done) = 0;
+  virtual void ReadAudit(AuditQuery query, Callback<std::vector<AuditRow>> done) = 0;
 
   // Adds the part if it begins at `received`, and answers with the row as it then is, without data.
   // A size that differs from the stored one begins the upload afresh.

@@ -37,6 +37,9 @@ class NullStore final : public control::Store {
                       Callback<std::optional<internal::SubmissionRecord>> done) override {
     AnswerEmpty(std::move(done));
   }
+  void ReadAudit(control::AuditQuery, Callback<std::vector<control::AuditRow>> done) override {
+    AnswerEmpty(std::move(done));
+  }
   void PutUpload(control::UploadRow, Time, Callback<control::UploadRow> done) override {
     AnswerEmpty(std::move(done));
   }

@@ -73,6 +73,10 @@ class SqliteStore final : public control::Store {
         });
   }
 
+  void ReadAudit(control::AuditQuery, Callback<std::vector<control::AuditRow>> done) override {
+    loop_.Post([done] { done(Fail(ErrorCode::kRefused, "this store keeps no audit trail")); });
+  }
+
   void PutUpload(control::UploadRow part, Time now, Callback<control::UploadRow> done) override {
     Run(writer_, std::move(done), [part = std::move(part), now](Database& database) {
       return WriteUploadPart(database, part, now);

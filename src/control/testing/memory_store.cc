@@ -4,6 +4,17 @@
 #include <utility>
 
 namespace berth::control {
+namespace {
+
+bool PassesFilter(const std::string& filter, const std::string& value) {
+  return filter.empty() || filter == value;
+}
+
+bool IsInQueues(const std::optional<std::vector<std::string>>& queues, const std::string& queue) {
+  return !queues || std::ranges::count(*queues, queue) > 0;
+}
+
+}  // namespace
 
 void MemoryStore::SetStalled(bool stalled) {
   stalled_ = stalled;
@@ -24,7 +35,7 @@ Result<> MemoryStore::ScanJobs(const JobQuery& query,
 void MemoryStore::Commit(std::shared_ptr<const Batch> batch, Callback<> done) {
   stalled_commit_ = [this, batch = std::move(batch), done = std::move(done)] {
     if (full_) return done(Fail(ErrorCode::kUnavailable, "the disk is full"));
-    Write(*batch);
+    if (std::exchange(last_written_, batch) != batch) Write(*batch);
     done({});
   };
   SetStalled(stalled_);
@@ -39,9 +50,9 @@ void MemoryStore::ReadLogs(LogQuery query, Callback<std::vector<v1::LogChunk>> d
   for (const auto& [job, chunk] : disk_.logs) {
     if (job == query.job && chunk.sequence() > query.after &&
         query.index.value_or(chunk.index()) == chunk.index() &&
-        query.attempt.value_or(chunk.attempt()) == chunk.attempt() &&
-        query.role.value_or(chunk.role()) == chunk.role() &&
-        query.rank.value_or(chunk.rank()) == chunk.rank()) {
+        (chunk.role().empty() || (query.attempt.value_or(chunk.attempt()) == chunk.attempt() &&
+                                  query.role.value_or(chunk.role()) == chunk.role() &&
+                                  query.rank.value_or(chunk.rank()) == chunk.rank()))) {
       chunks.push_back(chunk);
     }
   }
@@ -73,6 +84,22 @@ void MemoryStore::ReadSubmission(std::string owner, std::string key,
   Answer(std::move(done), std::move(record));
 }
 
+void MemoryStore::ReadAudit(AuditQuery query, Callback<std::vector<AuditRow>> done) {
+  std::vector<AuditRow> rows;
+  for (auto newest = disk_.audit.rbegin(); newest != disk_.audit.rend(); ++newest) {
+    const AuditRow& row = *newest;
+    if (row.sequence <= query.highest_sequence && rows.size() < query.limit &&
+        row.time >= query.since.value_or(Time::min()) &&
+        row.time < query.until.value_or(Time::max()) && PassesFilter(query.user, row.user) &&
+        PassesFilter(query.method, row.method) && PassesFilter(query.outcome, row.outcome) &&
+        (!query.failures_only || row.outcome != "ok") && IsInQueues(query.queues, row.queue) &&
+        (query.job == 0 || (row.job <= query.job && query.job <= row.last_job))) {
+      rows.push_back(row);
+    }
+  }
+  Answer(std::move(done), std::move(rows));
+}
+
 void MemoryStore::PutUpload(UploadRow part, Time /*now*/, Callback<UploadRow> done) {
   UploadRow& stored = disk_.uploads[{part.owner, part.id}];
   if (stored.size != part.size) stored = {part.owner, part.id, part.size};
@@ -99,9 +126,8 @@ std::vector<JobRow> MemoryStore::Select(const JobQuery& query) const {
     if (id <= query.highest_id && rows.size() < query.limit &&
         (query.states.empty() || std::ranges::count(query.states, row.state) > 0) &&
         query.array.value_or(row.array) == row.array &&
-        query.index.value_or(row.index) == row.index &&
-        (query.owner.empty() || query.owner == row.owner) &&
-        (query.queue.empty() || query.queue == row.queue)) {
+        query.index.value_or(row.index) == row.index && PassesFilter(query.owner, row.owner) &&
+        PassesFilter(query.queue, row.queue) && IsInQueues(query.queues, row.queue)) {
       rows.push_back(row);
     }
   }
@@ -116,6 +142,22 @@ void MemoryStore::Write(const Batch& batch) {
     stored.status = row.status;
   }
   std::ranges::copy(batch.logs, std::back_inserter(disk_.logs));
+  for (const LogCut& cut : batch.log_cuts) {
+    std::erase_if(disk_.logs, [&cut](const LogRow& row) {
+      return row.job == cut.job && row.chunk.sequence() > cut.after &&
+             row.chunk.sequence() <= cut.notice.sequence() &&
+             row.chunk.has_index() == cut.notice.has_index() &&
+             row.chunk.index() == cut.notice.index();
+    });
+    const auto later = std::ranges::find_if(disk_.logs, [&cut](const LogRow& row) {
+      return row.job == cut.job && row.chunk.sequence() > cut.notice.sequence();
+    });
+    disk_.logs.insert(later, {cut.job, cut.notice});
+  }
+  for (const AuditRow& row : batch.audit) {
+    disk_.audit.push_back(row);
+    disk_.audit.back().sequence = disk_.audit.size();
+  }
   std::ranges::copy(batch.events, std::back_inserter(disk_.events));
   std::ranges::copy(batch.usage, std::back_inserter(disk_.usage));
   std::ranges::copy(batch.submissions, std::back_inserter(disk_.submissions));

@@ -22,6 +22,7 @@ class MemoryStore final : public Store {
     // By owner and id, with all that was received as `data`.
     std::map<std::pair<std::string, std::string>, UploadRow> uploads;
     std::vector<Expiry> expiries;
+    std::vector<AuditRow> audit;
   };
 
   MemoryStore(Loop& loop, Disk& disk) : loop_(loop), disk_(disk) {}
@@ -40,6 +41,7 @@ class MemoryStore final : public Store {
                  Callback<std::vector<UsageRow>> done) override;
   void ReadSubmission(std::string owner, std::string key,
                       Callback<std::optional<internal::SubmissionRecord>> done) override;
+  void ReadAudit(AuditQuery query, Callback<std::vector<AuditRow>> done) override;
   void PutUpload(UploadRow part, Time now, Callback<UploadRow> done) override;
   void ReadUpload(UploadRow key_and_offset, Callback<UploadRow> done) override;
   // Only notes what was asked.
@@ -59,6 +61,7 @@ class MemoryStore final : public Store {
   bool stalled_ = false;
   bool full_ = false;
   Task stalled_commit_;
+  std::shared_ptr<const Batch> last_written_;
 };
 
 }  // namespace berth::control
