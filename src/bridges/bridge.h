@@ -6,6 +6,7 @@
 
 #include "base/result.h"
 #include "control/service.h"
+#include "kube/write_leave.h"
 #include "net/event_loop.h"
 
 namespace berth::api {
@@ -19,6 +20,7 @@ struct ClusterAccess {
   std::string kubeconfig;
   std::string context;
   bool observes = false;
+  std::shared_ptr<kube::WriteLeave> leave;
 };
 
 // What a bridge has from its start. All of it outlives the bridge.

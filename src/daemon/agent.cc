@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <ctime>
 #include <filesystem>
 
 #include "agent/agent.h"
@@ -14,6 +13,7 @@
 #include "api/secrets.h"
 #include "backends/kubernetes/kubernetes_backend.h"
 #include "backends/local/local_backend.h"
+#include "base/boot_time.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -28,12 +28,6 @@ namespace {
 
 using internal::Site;
 namespace wire = remote::wire;
-
-Duration SinceBoot() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec / 1000);
-}
 
 std::string NameAfterHost() {
   constexpr size_t kLongestName = 63;

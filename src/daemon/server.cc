@@ -115,7 +115,7 @@ class Server final : public api::Host {
     BERTH_ASSIGN(backend_, OpenBackend(install_id));
     std::optional<bridges::ClusterAccess> cluster;
     if (options_.backend == kKubernetesBackend) {
-      cluster = {options_.kubeconfig, options_.kube_context, options_.observe};
+      cluster = {options_.kubeconfig, options_.kube_context, options_.observe, leave_};
     }
     fleet_.emplace(loop_, backend_.get(), install_id);
     BERTH_TRY(fleet_->Restore(stored));
@@ -129,7 +129,8 @@ class Server final : public api::Host {
       changes.settings[kBackendSetting] = options_.backend;
       changes.settings[kInstallIdSetting] = install_id;
     }
-    BERTH_ASSIGN(sizing_, Sizing::Open({loop_, options_, stored, install_id, *service_, *fleet_}));
+    BERTH_ASSIGN(sizing_,
+                 Sizing::Open({loop_, options_, stored, install_id, *service_, *fleet_, leave_}));
     return {};
   }
 
@@ -143,6 +144,7 @@ class Server final : public api::Host {
                                                      .observe = options_.observe,
                                                      .lease_namespace = options_.lease_namespace,
                                                      .lease_name = options_.lease_name,
+                                                     .leave = leave_,
                                                      .shim = shim,
                                                      .uploads = folder_.uploads()});
     }
@@ -198,6 +200,7 @@ class Server final : public api::Host {
   Subscription signals_;
 
   control::StoredState stored_;
+  const std::shared_ptr<kube::WriteLeave> leave_ = std::make_shared<kube::WriteLeave>();
   // Null with --backend none.
   std::unique_ptr<control::Backend> backend_;
   std::optional<remote::Fleet> fleet_;

@@ -97,6 +97,7 @@ class RealSizing final : public Sizing {
         .kubeconfig = parts_.options.kubeconfig,
         .context = parts_.options.kube_context,
         .install_id = parts_.install_id,
+        .leave = parts_.leave,
         .insecure = !parts_.options.tls && !config.agents().has_ca_file(),
         .nodes = [this] { return ViewNodes(parts_.service.controller()); }};
     return pool.has_workers() ? backends::MakeWorkerPods(parts_.loop, options, config, pool)

@@ -7,6 +7,7 @@
 #include "control/roster.h"
 #include "control/service.h"
 #include "daemon/server_options.h"
+#include "kube/write_leave.h"
 #include "net/event_loop.h"
 
 namespace berth::daemon {
@@ -21,6 +22,7 @@ class Sizing {
     std::string install_id;
     control::Service& service;
     control::Roster& roster;
+    std::shared_ptr<kube::WriteLeave> leave;
   };
 
   static Result<std::unique_ptr<Sizing>> Open(const Parts& parts);

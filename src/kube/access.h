@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "kube/write_leave.h"
 
 namespace berth::kube {
 
@@ -50,6 +52,8 @@ struct Access {
   std::string name_space = "default";
   // The client then sends nothing but GET.
   bool read_only = false;
+  // Null: the client has one of its own.
+  std::shared_ptr<WriteLeave> leave;
 };
 
 // With `kubeconfig` and `context` empty: the service account of the pod that this runs in. Outside

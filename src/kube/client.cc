@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/boot_time.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "kube/json.h"
@@ -69,7 +70,7 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
     if (request_.method != "GET" && client_.access_.read_only) {
       return Refuse("this server only observes the cluster");
     }
-    if (needs_leave() && std::chrono::steady_clock::now() >= client_.writes_end_) {
+    if (needs_leave() && SinceBoot() >= client_.leave_->end) {
       return Refuse(kWithoutLease);
     }
     identity_ = client_.identity_;

@@ -68,9 +68,9 @@ class Client {
   void RetireConnections();
 
   // Writes are allowed from the start, unless the access is read-only. One whose turn comes while
-  // they are not fails as kUnavailable, without being sent.
-  void AllowWritesUntil(std::chrono::steady_clock::time_point end) { writes_end_ = end; }
-  void ForbidWrites() { writes_end_ = {}; }
+  // they are not fails as kUnavailable, without being sent. `end` is as SinceBoot counts.
+  void AllowWritesUntil(Duration end) { leave_->end = end; }
+  void ForbidWrites() { leave_->end = {}; }
   bool has_writes_in_flight() const { return !writes_in_flight_.empty(); }
   // Fails the writes in flight, so that none that is stuck on its way arrives much later.
   void AbandonWrites();
@@ -106,7 +106,8 @@ class Client {
   Queue waiting_without_limit_;
   int requests_in_flight_ = 0;
   std::vector<Exchange*> writes_in_flight_;
-  std::chrono::steady_clock::time_point writes_end_ = std::chrono::steady_clock::time_point::max();
+  std::shared_ptr<WriteLeave> leave_ =
+      access_.leave ? access_.leave : std::make_shared<WriteLeave>();
   std::vector<std::weak_ptr<Task>> on_distrust_;
   Subscription dispatch_;
   std::shared_ptr<void> alive_ = std::make_shared<bool>();

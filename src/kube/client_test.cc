@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "base/boot_time.h"
 #include "kube/log_follower.h"
 #include "net/http_server.h"
 
@@ -98,12 +99,23 @@ TEST_F(ClientTest, AReadOnlyClientSendsNoWrite) {
 
 TEST_F(ClientTest, WritesStopAtTheirDeadline) {
   answer = [](net::ServerReply& reply) { reply.Send({200, "text/plain"}, ""); };
-  client->AllowWritesUntil(std::chrono::steady_clock::now() + std::chrono::hours(1));
+  client->AllowWritesUntil(SinceBoot() + std::chrono::hours(1));
   EXPECT_TRUE(Fetch({.method = "POST", .path = "/early"}));
-  client->AllowWritesUntil(std::chrono::steady_clock::now());
+  client->AllowWritesUntil(SinceBoot());
   EXPECT_FALSE(Fetch({.method = "POST", .path = "/late"}));
   EXPECT_TRUE(Get());
   EXPECT_THAT(targets, testing::ElementsAre("/early", "/"));
+}
+
+TEST_F(ClientTest, ClientsThatShareTheirLeaveLoseItTogether) {
+  answer = [](net::ServerReply& reply) { reply.Send({200, "text/plain"}, ""); };
+  const Access access{.server = client->access().server, .leave = std::make_shared<WriteLeave>()};
+  const auto holder = Client::Open(loop, access).value();
+  client = Client::Open(loop, access).value();
+  EXPECT_TRUE(Fetch({.method = "POST", .path = "/early"}));
+  holder->ForbidWrites();
+  EXPECT_FALSE(Fetch({.method = "POST", .path = "/late"}));
+  EXPECT_THAT(targets, testing::ElementsAre("/early"));
 }
 
 TEST_F(ClientTest, ARenewalPassesStuckWritesWhichThenFailWithTheLease) {

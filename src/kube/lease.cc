@@ -6,12 +6,11 @@
 #include <climits>
 #include <utility>
 
+#include "base/boot_time.h"
 #include "base/text.h"
 
 namespace berth::kube {
 namespace {
-
-using std::chrono::steady_clock;
 
 // The time between the deadline and the duration is for writes that are already on their way.
 constexpr std::chrono::seconds kDuration(15);
@@ -72,7 +71,7 @@ bool Lease::MayTake(Json lease) {
   const std::string_view version = lease["metadata"]["resourceVersion"].text();
   if (version != version_) {
     version_ = version;
-    unchanged_since_ = steady_clock::now();
+    unchanged_since_ = SinceBoot();
   }
   // Deleting a Lease does not stop its holder, whose promise therefore stands.
   if (lease) {
@@ -83,7 +82,7 @@ bool Lease::MayTake(Json lease) {
         holder.empty() || is_ours ? 0 : lease["spec"]["leaseDurationSeconds"].integer());
     views_are_behind_ |= holder != identity_;
   }
-  return steady_clock::now() - unchanged_since_ >= promised_;
+  return SinceBoot() - unchanged_since_ >= promised_;
 }
 
 // Unlike a POST, a PUT that creates can be permitted for one name alone.
@@ -107,17 +106,16 @@ Request Lease::Change(std::string method, const std::string& spec) const {
 }
 
 void Lease::Write(std::string method, const std::string& spec) {
-  call_ = client_.Send(Change(std::move(method), spec),
-                       [this, sent = steady_clock::now()](const Result<Response>& response) {
-                         OnWritten(response, sent);
-                       });
+  call_ = client_.Send(
+      Change(std::move(method), spec),
+      [this, sent = SinceBoot()](const Result<Response>& response) { OnWritten(response, sent); });
 }
 
 void Lease::OnWritten(const Result<Response>& response, Instant sent) {
   if (!response || !response->ok()) return OnFailure(response);
   version_ = JsonDocument(response->body).root()["metadata"]["resourceVersion"].text();
   promised_ = {};
-  const auto left = std::chrono::floor<Duration>(sent + kRenewDeadline - steady_clock::now());
+  const auto left = sent + kRenewDeadline - SinceBoot();
   if (left <= Duration::zero()) return Read();
   was_held_ = true;
   if (std::exchange(views_are_behind_, false)) client_.DistrustViews();

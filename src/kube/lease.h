@@ -14,8 +14,8 @@ class Lease {
   struct Options {
     std::string name_space;
     std::string name;
-    // Shared with the processes that this one succeeds, which must have ended. Their Lease is taken
-    // without waiting for it to expire.
+    // Shared with the processes that this one succeeds, which must have ended or lost the lead of
+    // their database. Their Lease is taken without waiting for it to expire.
     std::string lineage;
     Task on_problem_changed;
   };
@@ -30,7 +30,8 @@ class Lease {
   void Release(Task done);
 
  private:
-  using Instant = std::chrono::steady_clock::time_point;
+  // As SinceBoot counts.
+  using Instant = Duration;
 
   void Read();
   void OnRead(const Result<Response>& response);
@@ -52,7 +53,7 @@ class Lease {
   std::string problem_;
   // As last seen, and since when.
   std::string version_;
-  Instant unchanged_since_;
+  Instant unchanged_since_{};
   Duration promised_{};
   bool was_held_ = false;
   // Another has held it since this process last did.

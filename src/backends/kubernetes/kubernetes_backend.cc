@@ -282,6 +282,7 @@ Result<std::unique_ptr<control::Backend>> OpenKubernetesBackend(net::EventLoop& 
                                                                 const KubernetesOptions& options) {
   BERTH_ASSIGN(kube::Access access, kube::FindAccess(options.kubeconfig, options.context));
   access.read_only = options.observe;
+  access.leave = options.leave;
   BERTH_ASSIGN(auto client, kube::Client::Open(loop, std::move(access)));
   kube::Client& shared_client = *client;
   auto backend = std::make_unique<kubernetes::KubernetesBackend>(std::move(client), options);

@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "control/backend.h"
+#include "kube/write_leave.h"
 #include "net/event_loop.h"
 
 namespace berth::backends {
@@ -21,6 +22,8 @@ struct KubernetesOptions {
   // Only the server that holds this Lease acts.
   std::string lease_namespace;
   std::string lease_name;
+  // Follows the Lease, for the sake of other clients of the cluster. May be null.
+  std::shared_ptr<kube::WriteLeave> leave;
   // The path of berth-shim.
   std::string shim;
   // For an UploadCache.

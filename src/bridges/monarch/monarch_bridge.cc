@@ -70,6 +70,7 @@ class MonarchBridge final : public Bridge {
     if (client_) return {};
     BERTH_ASSIGN(kube::Access access,
                  kube::FindAccess(context_.cluster->kubeconfig, context_.cluster->context));
+    access.leave = context_.cluster->leave;
     BERTH_ASSIGN(client_, kube::Client::Open(context_.loop, std::move(access)));
     return {};
   }

@@ -29,6 +29,7 @@ Result<> ClusterSecrets::Connect() {
   BERTH_ASSIGN(kube::Access access,
                kube::FindAccess(context_.cluster->kubeconfig, context_.cluster->context));
   access.read_only = context_.cluster->observes;
+  access.leave = context_.cluster->leave;
   BERTH_ASSIGN(client_, kube::Client::Open(context_.loop, std::move(access)));
   return {};
 }

@@ -76,6 +76,7 @@ PoolPods::PoolPods(net::EventLoop& loop, PodProviderOptions options, const v1::C
 Result<> PoolPods::OpenClient() {
   BERTH_ASSIGN(kube::Access access, kube::FindAccess(options_.kubeconfig, options_.context));
   if (name_space_.empty()) name_space_ = access.name_space;
+  access.leave = options_.leave;
   BERTH_ASSIGN(client_, kube::Client::Open(loop_, std::move(access)));
   return {};
 }

@@ -9,6 +9,7 @@
 
 #include "berth/v1/cluster.pb.h"
 #include "berth/v1/config.pb.h"
+#include "kube/write_leave.h"
 #include "net/event_loop.h"
 #include "sizer/provider.h"
 
@@ -19,6 +20,7 @@ struct PodProviderOptions {
   std::string kubeconfig;
   std::string context;
   std::string install_id;
+  std::shared_ptr<kube::WriteLeave> leave;
   // Agents reach the server without TLS.
   bool insecure = false;
   // The nodes as the scheduler sees them now.
