@@ -45,6 +45,7 @@ Controller::Controller(Loop& loop, Store& store, Backend& backend, const StoredS
       options_(options) {}
 
 Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::Config& config) {
+  if (options_.observer != nullptr) options_.observer->Attach(*this);
   backend_.Connect([this](const internal::Event& event) {
     OnEvent(event);
     jobs_.PackIfMany();
@@ -223,6 +224,7 @@ void Controller::OnReleased(JobRecord& job, Duration pause) {
 }
 
 void Controller::OnMoved(const JobRecord& job) {
+  if (options_.observer != nullptr) options_.observer->OnMoved(job);
   if (schema::HasEnded(job.state())) {
     prerequisites_.OnEnded(job);
     inspections_.Forget(job.id);

@@ -37,7 +37,9 @@ void Controller::Pass() {
   pass_requested_ = false;
   if (paused) return;
 
+  if (options_.observer != nullptr) options_.observer->OnPassBegun();
   core::Plan plan = scheduler_.Pass(loop_.Now());
+  if (options_.observer != nullptr) options_.observer->OnPassEnded();
   for (const core::Eviction& eviction : plan.evictions) {
     attempts_.Stop(*jobs_.Find(eviction.victim), reasons::kEvicted, DescribeEviction(eviction));
   }

@@ -183,14 +183,18 @@ v1::Pool Pools::Describe(const PoolRules& rules) const {
     AddScaled(ToAmountMap(rules.machine, rules.machine_gpus), now.pending, *pool.mutable_pending());
   }
   AddMembers(Members(rules.name), pool);
-  const std::string absence = rules.sized() ? "" : Absence(rules);
-  pool.set_health(!now.degraded.empty() ? "degraded" : absence.empty() ? "healthy" : "offline");
-  pool.set_message(now.degraded.empty() ? absence : now.degraded);
+  pool.set_health(HealthOf(rules));
+  pool.set_message(now.degraded.empty() && !rules.sized() ? Absence(rules) : now.degraded);
   if (pool.message().empty() && pool.nodes() == 0 && !rules.sized() &&
       !rules.node_selector.empty()) {
     pool.set_message("its nodeSelector finds none of the server's nodes");
   }
   return pool;
+}
+
+const char* Pools::HealthOf(const PoolRules& pool) const {
+  if (!outlook(pool.name).degraded.empty()) return "degraded";
+  return pool.sized() || Absence(pool).empty() ? "healthy" : "offline";
 }
 
 std::string Pools::Absence(const PoolRules& pool) const {

@@ -100,6 +100,8 @@ class Pools {
   void OnMoved(const JobRecord& job);
   // Highest priority first.
   v1::ListPoolsResponse List() const;
+  // "healthy", "degraded" or "offline".
+  const char* HealthOf(const PoolRules& pool) const;
   // Why none of the pool's sites can be seen. Empty if one can.
   std::string Absence(const PoolRules& pool) const;
 
