@@ -16,6 +16,14 @@ function(berth_compact)
   endforeach()
 endfunction()
 
+# berth_busy(TARGET...) is for code that would make the seeded tests and the fuzzers crawl if a debug
+# build left it unoptimised.
+function(berth_busy)
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Debug>:-O1>)
+  endforeach()
+endfunction()
+
 # berth_test(NAME SOURCES ... LIBRARIES ...) defines the GoogleTest program tests/NAME_test.
 function(berth_test name)
   if(NOT BERTH_TESTS)

@@ -15,3 +15,7 @@ target_link_libraries(berth PRIVATE berth_cli)
 berth_test(cli
   SOURCES connection_test.cc frames_test.cc http_reply_test.cc log_merger_test.cc table_test.cc
   LIBRARIES berth_cli)
+
+berth_fuzzer(replies
+  SOURCES replies_fuzzer.cc
+  LIBRARIES berth_cli)

@@ -14,7 +14,8 @@ class IgnoreRules {
   explicit IgnoreRules(std::string_view text);
 
   // Whether the last pattern that matches ignores `path` or takes it back. None if none matches.
-  // `path` is relative to the file's folder. The folders above it are not looked at.
+  // `path` is relative to the file's folder, and ends in a name. Folders above it are not looked
+  // at.
   std::optional<bool> Ignores(std::string_view path, bool is_folder) const;
 
  private:

@@ -17,3 +17,8 @@ target_link_libraries(berthd PRIVATE berth_attach berth_daemon CLI11::CLI11)
 berth_test(daemon
   SOURCES config_watcher_test.cc server_options_test.cc
   LIBRARIES berth_daemon)
+
+berth_fuzzer(peers
+  SOURCES peers_fuzzer.cc
+  LIBRARIES berth_api berth_backend_kubernetes berth_beta9 berth_clearml berth_local_backend
+            berth_matrice berth_monarch berth_registry)

@@ -4,3 +4,7 @@ berth_library(sim
           simulated_cloud.cc swf.cc text_file.cc workload.cc
   PUBLIC berth_control berth_proto_simulation
   PRIVATE berth_schema berth_sizer ZLIB::ZLIB)
+
+berth_fuzzer(traces
+  SOURCES traces_fuzzer.cc
+  LIBRARIES berth_sim)
