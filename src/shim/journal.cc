@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,6 +67,11 @@ bool Journal::Flush() {
     unwritten_.erase(0, size);
   }
   return true;
+}
+
+bool Journal::DiskHasRoom() const {
+  struct statvfs disk{};
+  return fstatvfs(fd_, &disk) != 0 || disk.f_bavail >= disk.f_blocks / 10;
 }
 
 void Journal::Release(int64_t offset) {

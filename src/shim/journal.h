@@ -30,6 +30,8 @@ class Journal {
 
   // Gives the disk space before `offset` back.
   void Release(int64_t offset);
+  // Whether the disk is less than nine tenths full.
+  bool DiskHasRoom() const;
   int64_t unsaved_bytes() const { return end_ - saved_; }
 
  private:

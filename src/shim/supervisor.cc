@@ -106,13 +106,14 @@ class Supervisor {
 
   void Step() {
     Streams& streams = child_.streams;
-    const int64_t backlog = link_ ? kBacklogWithServer : kBacklogWithoutServer;
+    const int64_t unsaved = journal_.unsaved_bytes();
+    const bool may_spool = unsaved < kBacklogWithServer ||
+                           (!link_ && unsaved < kBacklogWithoutServer && journal_.DiskHasRoom());
     Interests interests;
     for (const int fd : {child_.report.get(), signals_, link_.get(), kListenerFd, lease_.timer()}) {
       interests.Add(fd, POLLIN);
     }
-    if (!child_.report && !journal_.stuck() && journal_.unsaved_bytes() < backlog &&
-        sessions_.wants_output()) {
+    if (!child_.report && !journal_.stuck() && may_spool && sessions_.wants_output()) {
       interests.Add(streams.out.get(), POLLIN);
       interests.Add(streams.err.get(), POLLIN);
     }
