@@ -1,5 +1,5 @@
 berth_library(base
-  SOURCES check.cc csv_line.cc encoding.cc files.cc log.cc manual_loop.cc process.cc quantity.cc
+  SOURCES check.cc controls.cc csv_line.cc encoding.cc files.cc log.cc manual_loop.cc process.cc quantity.cc
           requirement.cc
           state_folder.cc text.cc time.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads)

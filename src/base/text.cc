@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/controls.h"
+
 namespace berth {
 namespace {
 
@@ -163,13 +165,11 @@ std::string RestoreRawBytes(std::string_view text) {
 std::string Printable(std::string_view text) {
   std::string printable;
   while (!text.empty()) {
-    const unsigned lead = ByteAt(text, 0);
-    const bool control = lead < 0x20 || lead == 0x7F || (lead == 0xC2 && ByteAt(text, 1) < 0xA0);
-    const size_t length = control ? 0 : SequenceLength(text);
+    const size_t length = LeadingControl(text).bytes > 0 ? 0 : SequenceLength(text);
     if (length > 0) {
       printable += text.substr(0, length);
     } else {
-      printable += fmt::format("\\x{:02x}", lead);
+      printable += fmt::format("\\x{:02x}", ByteAt(text, 0));
     }
     text.remove_prefix(std::max<size_t>(length, 1));
   }

@@ -1,8 +1,12 @@
 #include "base/text.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <random>
+
+#include "base/controls.h"
+#include "base/encoding.h"
 
 namespace berth {
 namespace {
@@ -25,6 +29,15 @@ TEST(RawBytes, SurviveTheTripAsValidText) {
 
 TEST(Printable, DefusesTerminalControls) {
   EXPECT_EQ(Printable("a\x1b[2J\n\xff é\xc2\x9b"), "a\\x1b[2J\\x0a\\xff é\\xc2\\x9b");
+  // An override of direction, an isolate, a line separator and the Arabic letter mark.
+  for (const char32_t point : {0x202E, 0x2066, 0x2028, 0x61C}) {
+    std::string control;
+    AppendUtf8(point, control);
+    EXPECT_EQ(Printable(control).size(), 4 * control.size());
+    EXPECT_EQ(EscapeControlsInJson("[\n\"é" + control + "\"]"),
+              fmt::format("[\n\"é\\u{:04x}\"]", uint32_t{point}));
+  }
+  EXPECT_EQ(Printable("שלום سلام € – …"), "שלום سلام € – …");
 }
 
 TEST(Nearest, SuggestsOnlyWhatIsClose) {

@@ -7,6 +7,7 @@
 #include <boost/json/value.hpp>
 #include <map>
 
+#include "base/controls.h"
 #include "schema/names.h"
 
 namespace berth::cli {
@@ -116,7 +117,7 @@ std::string ToJgf(const v1::ListNodesResponse& nodes) {
     }
     AddNodeVertices(node, counts["node"]++, *parent, graph);
   }
-  return graph.Text();
+  return EscapeControlsInJson(graph.Text());
 }
 
 }  // namespace berth::cli

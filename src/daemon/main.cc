@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "attach/attach.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "control/service.h"
 #include "daemon/agent.h"
@@ -28,7 +29,9 @@ struct Command {
 };
 
 int Complain(std::string_view message, int exit_code) {
-  fmt::print(stderr, "berth: {}\n", message);
+  std::vector<std::string> lines;
+  for (const std::string_view line : Split(message, '\n')) lines.push_back(Printable(line));
+  fmt::print(stderr, "berth: {}\n", Join(lines, "\n"));
   return exit_code;
 }
 

@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "base/check.h"
+#include "base/controls.h"
 #include "berth/v1/options.pb.h"
 #include "schema/fill.h"
 #include "schema/hints.h"
@@ -43,7 +44,7 @@ std::string ToJson(const google::protobuf::Message& message, bool indented) {
   options.always_print_primitive_fields = true;
   std::string json;
   BERTH_CHECK(google::protobuf::util::MessageToJsonString(message, &json, options).ok());
-  return json;
+  return EscapeControlsInJson(std::move(json));
 }
 
 Result<> FillField(std::string_view name, std::string_view text,

@@ -35,7 +35,8 @@ struct Measure {
 };
 
 // The first `text_columns` are aligned to the left, and the others to the right.
-std::string Align(const std::vector<Row>& rows, size_t text_columns) {
+std::string Align(std::vector<Row> rows, size_t text_columns) {
+  for (Row& row : rows) std::ranges::transform(row, row.begin(), Printable);
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
