@@ -80,10 +80,10 @@ Result<> FillFromBody(const v1::Route& route, std::string_view body, Message& re
                    route.path());
   }
   if (route.body() == "*")
-    return content.empty() ? Result<>() : schema::FillFromJson(body, request);
+    return content.empty() ? Result<>() : schema::FillFromBodyJson(body, request);
   if (content.empty()) return Invalid("the body is empty: send the {} as JSON", route.body());
   const auto* field = request.GetDescriptor()->FindFieldByName(route.body());
-  return schema::FillFromJson(body, *request.GetReflection()->MutableMessage(&request, field));
+  return schema::FillFromBodyJson(body, *request.GetReflection()->MutableMessage(&request, field));
 }
 
 Result<> FillFromQuery(std::string_view target, Message& request) {

@@ -9,6 +9,7 @@
 #include "control/placements.h"
 #include "control/then.h"
 #include "control/views.h"
+#include "schema/batch_size.h"
 
 namespace berth::control {
 namespace {
@@ -51,6 +52,9 @@ Submissions::Submissions(Loop& loop, Store& store, Controller& controller,
 void Submissions::Submit(const Principal& caller, v1::SubmitJobsRequest request, bool is_batch,
                          Callback<Accepted> done) {
   if (request.jobs().empty()) return done(Invalid("the batch is empty: give at least one job"));
+  if (const Result<> fits = schema::CheckBatchSize(request); !fits) {
+    return done(std::unexpected(fits.error()));
+  }
   if (request.idempotency_key().size() > kLongestKey) {
     return done(Invalid("the idempotency key is over {} bytes: use a shorter one", kLongestKey));
   }

@@ -1,5 +1,6 @@
 berth_library(schema
-  SOURCES config_rules.cc document.cc error_codes.cc fill.cc hints.cc job_rules.cc json.cc
+  SOURCES batch_size.cc config_rules_limits.cc
+          config_rules.cc document.cc error_codes.cc fill.cc hints.cc job_rules.cc json.cc
           json_body.cc names.cc value.cc yaml.cc
           config_rules_pods.cc config_rules_pools.cc config_rules_templates.cc fill_struct.cc
   PUBLIC berth_base berth_proto
@@ -15,6 +16,7 @@ berth_fuzzer(files
 
 berth_test(schema
   SOURCES config_rules_test.cc document_test.cc job_fields_test.cc job_rules_test.cc json_test.cc
+          limits_test.cc
           config_rules_pools_test.cc
           config_rules_service_bridges_test.cc
           config_rules_worker_bridges_test.cc

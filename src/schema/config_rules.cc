@@ -7,6 +7,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "schema/config_rules_limits.h"
 #include "schema/config_rules_pods.h"
 #include "schema/config_rules_pools.h"
 #include "schema/config_rules_service_bridges.h"
@@ -208,12 +209,6 @@ Result<> CheckRetention(const v1::RetentionConfig& config) {
   return {};
 }
 
-Result<> CheckSize(const std::string& text) {
-  BERTH_ASSIGN(const int64_t bytes, ParseBytes(text));
-  if (bytes <= 0) return Invalid("this must be above 0");
-  return {};
-}
-
 Result<> CheckLevels(const v1::TopologyConfig& topology) {
   std::set<std::string> names;
   std::set<std::string> labels;
@@ -262,9 +257,7 @@ Result<> CheckConfig(const v1::Config& config) {
   BERTH_TRY(InField("kubernetes", CheckKubernetes(config.kubernetes())));
   BERTH_TRY(InField("healing", CheckHealing(config.healing())));
   BERTH_TRY(InField("retention", CheckRetention(config.retention())));
-  if (config.limits().has_upload()) {
-    BERTH_TRY(InField("limits.upload", CheckSize(config.limits().upload())));
-  }
+  BERTH_TRY(InField("limits", CheckLimits(config.limits())));
   BERTH_TRY(CheckServiceBridges(config));
   BERTH_TRY(CheckPodSettings(config));
   BERTH_TRY(CheckPoolSettings(config));

@@ -24,6 +24,9 @@ class JsonBuilder {
   static constexpr size_t max_key_size = max_object_size;
   static constexpr size_t max_string_size = max_object_size;
 
+  explicit JsonBuilder(size_t most_values) : most_values_(most_values) {}
+
+  bool is_overfull() const { return values_ > most_values_; }
   const Value& root() const { return top_.items.front(); }
 
   static bool on_document_begin(Code&) { return true; }
@@ -59,6 +62,11 @@ class JsonBuilder {
     return true;
   }
   bool Add(Value::Kind kind) {
+    // The rest is only counted: the parser reads on to the end.
+    if (++values_ > most_values_) {
+      next_ = {};
+      return true;
+    }
     next_.kind = kind;
     open_.back()->items.push_back(std::exchange(next_, {}));
     return true;
@@ -66,29 +74,31 @@ class JsonBuilder {
   bool AddScalar(Text part) { return Append(part, next_.text) && Add(Value::Kind::kScalar); }
   bool Open(Value::Kind kind) {
     Add(kind);
-    open_.push_back(&open_.back()->items.back());
+    if (!is_overfull()) open_.push_back(&open_.back()->items.back());
     return true;
   }
   bool Close() {
-    open_.pop_back();
+    if (!is_overfull()) open_.pop_back();
     return true;
   }
 
+  size_t most_values_;
+  size_t values_ = 0;
   Value top_;
   Value next_;
   std::vector<Value*> open_ = {&top_};
 };
 
-}  // namespace
-
-Result<> FillFromJson(std::string_view json, google::protobuf::Message& message) {
+Result<> FillWithin(size_t most_values, std::string_view json, google::protobuf::Message& message) {
   if (json.starts_with("\xEF\xBB\xBF")) json.remove_prefix(3);
   if (Trim(json).empty()) return Invalid("the JSON is empty: send an object");
   boost::json::parse_options options;
   options.max_depth = kDeepestNesting;
-  boost::json::basic_parser<JsonBuilder> parser(options);
+  boost::json::basic_parser<JsonBuilder> parser(options, most_values);
   boost::json::error_code error;
   const size_t used = parser.write_some(false, json.data(), json.size(), error);
+  if (parser.handler().is_overfull()) return TooManyValues();
+  if (error == boost::json::error::too_deep) return Invalid("{}", NestedTooDeeply());
   if (error || used < json.size()) {
     const std::string_view before = json.substr(0, used);
     return Invalid("this is not valid JSON: {} at line {}, column {}",
@@ -96,6 +106,16 @@ Result<> FillFromJson(std::string_view json, google::protobuf::Message& message)
                    used - (before.rfind('\n') + 1) + 1);
   }
   return FillMessage(parser.handler().root(), message);
+}
+
+}  // namespace
+
+Result<> FillFromJson(std::string_view json, google::protobuf::Message& message) {
+  return FillWithin(std::numeric_limits<size_t>::max(), json, message);
+}
+
+Result<> FillFromBodyJson(std::string_view json, google::protobuf::Message& message) {
+  return FillWithin(kMostRequestValues, json, message);
 }
 
 }  // namespace berth::schema

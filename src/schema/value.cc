@@ -40,6 +40,14 @@ const Value* TakeKey(const Value& map, std::string_view& path) {
 
 }  // namespace
 
+std::unexpected<Error> TooManyValues() {
+  return Invalid("a request holds at most {} values: send it in parts", kMostRequestValues);
+}
+
+std::string NestedTooDeeply() {
+  return fmt::format("this is nested too deeply: the limit is {} levels", kDeepestNesting);
+}
+
 bool SameName(std::string_view a, std::string_view b) { return Folded(a) == Folded(b); }
 
 int LineOf(const Value& root, std::string_view path) {

@@ -6,10 +6,17 @@
 #include <string_view>
 #include <vector>
 
+#include "base/result.h"
+
 namespace berth::schema {
 
 // Far deeper than any message of the API.
 inline constexpr size_t kDeepestNesting = 32;
+// Of one request, in any form. Each takes far more memory than its few bytes.
+inline constexpr size_t kMostRequestValues = 2'000'000;
+
+std::unexpected<Error> TooManyValues();
+std::string NestedTooDeeply();
 
 struct Value {
   enum class Kind {

@@ -74,7 +74,9 @@ class YamlBuilder final : public YAML::EventHandler {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) Refuse(mark, "an alias cannot stand inside its own anchor");
     aliased_bytes_ += Weight(found->second);
-    if (aliased_bytes_ > kMostAliasedBytes) Refuse(mark, "the aliases expand to over 64Mi");
+    if (aliased_bytes_ > kMostAliasedBytes) {
+      Refuse(mark, "the aliases expand to over 64Mi, which is the limit: split the file");
+    }
     CheckDepth(mark, Depth(found->second));
     Add(found->second, mark, YAML::NullAnchor);
   }
@@ -120,7 +122,7 @@ class YamlBuilder final : public YAML::EventHandler {
   }
 
   void CheckDepth(const YAML::Mark& mark, size_t added) const {
-    if (open_.size() + added > kDeepestNesting) Refuse(mark, "this is nested too deeply");
+    if (open_.size() + added > kDeepestNesting) Refuse(mark, NestedTooDeeply());
   }
 
   static void Merge(Collection& map) {
