@@ -1,11 +1,12 @@
 berth_library(secrets SOURCES secrets.cc PUBLIC berth_base PRIVATE OpenSSL::Crypto)
 
 berth_library(api
-  SOURCES accounts.cc agents.cc authenticator.cc call.cc dispatcher.cc grpc_server.cc http_api.cc
+  SOURCES accounts.cc agents.cc authenticator.cc call.cc dispatcher.cc grpc_listener.cc grpc_server.cc
+          request_size.cc http_api.cc
           http_calls.cc methods.cc roles.cc routes.cc sessions.cc tokens.cc
   PUBLIC berth_control berth_net berth_secrets
   PRIVATE berth_schema PkgConfig::grpc)
 
 berth_test(api
-  SOURCES routes_test.cc
+  SOURCES request_size_test.cc routes_test.cc
   LIBRARIES berth_api)

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "api/request_size.h"
 #include "base/text.h"
 #include "base/version.h"
 
@@ -43,6 +44,7 @@ bool Call::Conclude(const Error* error) {
 }
 
 Result<> ParseBinaryRequest(std::string_view bytes, Message& request) {
+  BERTH_TRY(CheckValueCount(bytes, *request.GetDescriptor()));
   if (!request.ParseFromArray(std::to_address(bytes.begin()), static_cast<int>(bytes.size()))) {
     return Invalid("the request is not a serialised {}", request.GetTypeName());
   }

@@ -1,7 +1,7 @@
 #include "api/grpc_server.h"
 
 #include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -10,6 +10,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "api/grpc_listener.h"
+#include "api/request_size.h"
+#include "base/quantity.h"
 #include "net/http_server.h"
 
 namespace berth::api {
@@ -20,6 +23,12 @@ constexpr Duration kShutdownGrace = std::chrono::milliseconds(500);
 constexpr int kKeepaliveMillis = 120'000;
 // Clients refuse a status whose metadata is above 8 KiB.
 constexpr size_t kLongestErrorText = 1000;
+// For connections, calls and messages that are arriving. Past it gRPC breaks some off.
+constexpr size_t kGrpcMemoryBytes = size_t{2} << 30U;
+constexpr size_t kMostUnreadBytes = size_t{256} << 20U;
+
+// The bytes of the answers that each token's clients have yet to take.
+using UnreadAnswers = std::unordered_map<std::string, size_t>;
 
 grpc::StatusCode StatusCodeOf(ErrorCode code) {
   switch (code) {
@@ -36,6 +45,10 @@ grpc::StatusCode StatusCodeOf(ErrorCode code) {
   return grpc::INTERNAL;
 }
 
+int Millis(Duration duration) {
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(duration).count());
+}
+
 grpc::ByteBuffer Serialise(const Message& message) {
   const grpc::Slice slice(message.SerializeAsString());
   return {&slice, 1};
@@ -43,6 +56,7 @@ grpc::ByteBuffer Serialise(const Message& message) {
 
 struct Incoming {
   std::string path;
+  std::string endpoint;
   Credentials credentials;
   std::string request;
 };
@@ -61,14 +75,14 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
     std::function<void(const std::shared_ptr<Reactor>&)> done;
   };
 
-  static Reactor* Begin(const grpc::GenericCallbackServerContext& context, const Events& events) {
+  static Reactor* Begin(grpc::GenericCallbackServerContext& context, const Events& events) {
     const auto reactor = std::make_shared<Reactor>(context, events);
     reactor->self_ = reactor;
     events.opened(reactor, reactor->Head());
     return reactor.get();
   }
 
-  Reactor(const grpc::GenericCallbackServerContext& context, const Events& events)
+  Reactor(grpc::GenericCallbackServerContext& context, const Events& events)
       : context_(context), events_(events) {}
 
   void ReadRequest() {
@@ -98,6 +112,11 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
     StartWrite(&outbox_.front());
   }
 
+  void AddTrailer(const std::string& name, const std::string& value) {
+    const std::scoped_lock lock(mutex_);
+    if (!finished_) context_.AddTrailingMetadata(name, value);
+  }
+
   // The status follows what is being written.
   void Close(grpc::Status status) {
     const std::scoped_lock lock(mutex_);
@@ -107,7 +126,8 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
 
  private:
   Incoming Head() const {
-    Incoming incoming{.path = context_.method()};
+    Incoming incoming{.path = context_.method(), .endpoint = EndpointOfGrpcPeer(context_.peer())};
+    incoming.credentials.peer_address = incoming.endpoint.substr(0, incoming.endpoint.rfind(':'));
     const auto& metadata = context_.client_metadata();
     if (const auto found = metadata.find("authorization"); found != metadata.end()) {
       incoming.credentials.authorization.assign(found->second.data(), found->second.size());
@@ -160,7 +180,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
     if (!std::exchange(finished_, true)) Finish(std::move(status));
   }
 
-  const grpc::GenericCallbackServerContext& context_;
+  grpc::GenericCallbackServerContext& context_;
   const Events& events_;
   std::shared_ptr<Reactor> self_;
   grpc::ByteBuffer request_;
@@ -176,8 +196,21 @@ class Reactor final : public grpc::ServerGenericBidiReactor {
 
 class GrpcCall final : public Call {
  public:
-  GrpcCall(std::shared_ptr<Reactor> reactor, bool method_exists)
-      : reactor_(std::move(reactor)), method_exists_(method_exists) {}
+  GrpcCall(std::shared_ptr<Reactor> reactor, bool method_exists, UnreadAnswers& unread,
+           std::string authorization)
+      : reactor_(std::move(reactor)),
+        method_exists_(method_exists),
+        unread_(unread),
+        authorization_(std::move(authorization)) {}
+
+  ~GrpcCall() override {
+    if (answer_bytes_ > 0 && (unread_[authorization_] -= answer_bytes_) == 0) {
+      unread_.erase(authorization_);
+    }
+  }
+
+  // It is dropped once the call is over, whether or not the client takes the rest.
+  void KeepWhileServed(Subscription use) { use_ = std::move(use); }
 
  private:
   void ReadInput(Callback<std::optional<Input>> done) override {
@@ -185,6 +218,8 @@ class GrpcCall final : public Call {
   }
 
   void WriteAnswer(const Message& reply) override {
+    answer_bytes_ = reply.ByteSizeLong();
+    if (answer_bytes_ > 0) unread_[authorization_] += answer_bytes_;
     reactor_->Write(std::array{&reply}, nullptr);
     WriteEnd();
   }
@@ -195,9 +230,16 @@ class GrpcCall final : public Call {
     reactor_->Write(messages, std::move(sent));
   }
 
-  void WriteEnd() override { reactor_->Close(grpc::Status::OK); }
+  void WriteEnd() override {
+    use_.reset();
+    reactor_->Close(grpc::Status::OK);
+  }
 
   void WriteFailure(const Error& error) override {
+    use_.reset();
+    if (error.retry_after_seconds > 0) {
+      reactor_->AddTrailer("retry-after", std::to_string(error.retry_after_seconds));
+    }
     const bool unimplemented = !method_exists_ && error.code == ErrorCode::kNotFound;
     const std::string text =
         error.field.empty() ? error.message : fmt::format("{}: {}", error.field, error.message);
@@ -207,11 +249,16 @@ class GrpcCall final : public Call {
 
   std::shared_ptr<Reactor> reactor_;
   bool method_exists_;
+  Subscription use_;
+  UnreadAnswers& unread_;
+  std::string authorization_;
+  size_t answer_bytes_ = 0;
 };
 
 class GenericServer final : public GrpcServer, private grpc::CallbackGenericService {
  public:
-  GenericServer(Loop& loop, Dispatcher& dispatcher) : dispatcher_(dispatcher) {
+  GenericServer(net::EventLoop& loop, Dispatcher& dispatcher)
+      : loop_(loop), dispatcher_(dispatcher) {
     events_.post = [&loop, alive = std::weak_ptr(alive_)](Task task) {
       loop.Post([alive, task = std::move(task)] {
         if (!alive.expired()) task();
@@ -238,6 +285,7 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
   }
 
   ~GenericServer() override {
+    if (listener_) listener_->StopAccepting();
     for (const auto& [reactor, call] : calls_) {
       call->Fail({ErrorCode::kUnavailable, "the server is stopping"});
     }
@@ -245,28 +293,30 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
   }
 
   Result<> Listen(const net::TcpAddress& address, const std::optional<net::TlsIdentity>& tls) {
-    auto credentials = grpc::InsecureServerCredentials();
-    if (tls) {
-      grpc::SslServerCredentialsOptions options;
-      options.pem_key_cert_pairs.push_back({tls->key_pem, tls->certificate_chain_pem});
-      credentials = grpc::SslServerCredentials(options);
-    }
-    int port = 0;
+    BERTH_ASSIGN(Fd socket, net::ListenOnTcp(address));
+    BERTH_ASSIGN(address_, net::TcpAddress::Of(socket.get()));
+    const net::HttpLimits limits;
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address.ToString(), credentials, &port);
-    // By default a second server would silently get some of this one's clients.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    listener_.emplace(loop_, builder, tls);
+    SetConnectionLimit(net::ConnectionRoom::kUsualLimit);
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kGrpcMemoryBytes));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, Millis(limits.idle_timeout));
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                               Millis(limits.request_timeout));
     // A call whose client has vanished would hold its last write for as long as TCP tries.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMillis);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMillis);
-    builder.SetMaxReceiveMessageSize(static_cast<int>(net::HttpLimits().body_bytes));
+    builder.SetMaxReceiveMessageSize(static_cast<int>(limits.body_bytes));
     builder.RegisterCallbackGenericService(this);
     server_ = builder.BuildAndStart();
-    if (!server_ || port == 0) {
+    if (!server_) {
       return Fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}", address.ToString());
     }
-    address_ = address.WithPort(port);
-    return {};
+    return listener_->Serve(std::move(socket));
+  }
+
+  void SetConnectionLimit(size_t connections) override {
+    listener_->SetLimit(net::AffordableConnections(connections));
   }
 
   const net::TcpAddress& address() const override { return address_; }
@@ -277,22 +327,43 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
     return Reactor::Begin(*context, events_);
   }
 
+  Result<Subscription> Admit(const Incoming& incoming) {
+    const auto unread = unread_.find(incoming.credentials.authorization);
+    if (unread != unread_.end() && unread->second > kMostUnreadBytes) {
+      return Fail(ErrorCode::kExhausted,
+                  "over {} of answers to this token have not been read: read them, or cancel their "
+                  "calls",
+                  FormatBytes(kMostUnreadBytes));
+    }
+    return listener_->Use(incoming.endpoint);
+  }
+
   void Serve(const std::shared_ptr<Reactor>& reactor, Incoming incoming) {
     const Result<const Method*> method = dispatcher_.Find(incoming.path);
-    const CallPtr call = std::make_shared<GrpcCall>(reactor, method.has_value());
+    const auto call = std::make_shared<GrpcCall>(reactor, method.has_value(), unread_,
+                                                 incoming.credentials.authorization);
     calls_.emplace(reactor.get(), call);
+    Result<Subscription> use = Admit(incoming);
+    if (!use) return call->Fail(use.error());
+    call->KeepWhileServed(*std::move(use));
     if (!method) return dispatcher_.Refuse(method.error(), incoming.credentials, call);
     dispatcher_.Dispatch(
         **method, incoming.credentials,
         [bytes = std::move(incoming.request),
          lenient = (*method)->keeps_unknown_fields](Message& into) -> Result<> {
-          if (lenient && into.ParseFromString(bytes)) return {};
+          if (lenient) {
+            BERTH_TRY(CheckValueCount(bytes, *into.GetDescriptor()));
+            if (into.ParseFromString(bytes)) return {};
+          }
           return ParseBinaryRequest(bytes, into);
         },
         call);
   }
 
+  net::EventLoop& loop_;
   Dispatcher& dispatcher_;
+  std::optional<GrpcListener> listener_;
+  UnreadAnswers unread_;
   const std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   Reactor::Events events_;
   std::unordered_map<Reactor*, CallPtr> calls_;
@@ -302,11 +373,9 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
 
 }  // namespace
 
-Result<std::unique_ptr<GrpcServer>> GrpcServer::Start(Loop& loop, Dispatcher& dispatcher,
+Result<std::unique_ptr<GrpcServer>> GrpcServer::Start(net::EventLoop& loop, Dispatcher& dispatcher,
                                                       const net::TcpAddress& address,
                                                       const std::optional<net::TlsIdentity>& tls) {
-  // gRPC does not tell its caller why it cannot listen, and a trial does.
-  BERTH_TRY(net::ListenOnTcp(address));
   auto server = std::make_unique<GenericServer>(loop, dispatcher);
   BERTH_TRY(server->Listen(address, tls));
   dispatcher.NoteGrpc();

@@ -9,13 +9,20 @@
 namespace berth::api {
 namespace {
 
+constexpr int kTooManyRequests = 429;
+
 Credentials CredentialsOf(const net::ServerRequest& request) {
-  return {request.peer_uid, std::string(request.Header("authorization"))};
+  return {request.peer.uid, std::string(request.Header("authorization")), request.peer.address};
 }
 
 bool IsBinary(const net::ServerRequest& request) {
   return request.verb == "POST" && request.target.starts_with("/berth.") &&
          request.Header("content-type").starts_with(kProtobufType);
+}
+
+bool IsProbe(const net::ServerRequest& request) {
+  const std::string_view path = PathOfTarget(request.target);
+  return path == "/healthz" || path == "/readyz";
 }
 
 // Only the first choice counts: many libraries list text/plain after JSON by default.
@@ -58,17 +65,22 @@ bool HttpApi::WantsBody(const net::ServerRequest& head) {
 
 Subscription HttpApi::Handle(net::ServerRequest request, net::ServerReply& reply) {
   if (IsBinary(request)) return HandleBinary(std::move(request), reply);
-  const std::string_view path = PathOfTarget(request.target);
-  if (path != "/healthz" && path != "/readyz") return HandleRest(std::move(request), reply);
-  AnswerProbe(path == "/readyz" ? host_.Describe().problem() : "", reply);
+  if (!IsProbe(request)) return HandleRest(std::move(request), reply);
+  AnswerProbe(PathOfTarget(request.target) == "/readyz" ? host_.Describe().problem() : "", reply);
   return nullptr;
 }
 
 void HttpApi::Refuse(const net::ServerRequest& request, int status, const std::string& why,
                      net::ServerReply& reply) {
-  MakeHttpCall(IsBinary(request) ? ReplyForm::kBinary : ReplyForm::kJson, reply,
-               FailureHead{ErrorCode::kInvalid, status})
-      ->Fail({ErrorCode::kInvalid, why});
+  const ReplyForm form = IsBinary(request) ? ReplyForm::kBinary : ReplyForm::kJson;
+  if (status != kTooManyRequests) {
+    return MakeHttpCall(form, reply, FailureHead{ErrorCode::kInvalid, status})
+        ->Fail({ErrorCode::kInvalid, why});
+  }
+  // A server that is merely busy must not be restarted as dead.
+  if (IsProbe(request)) return Handle(request, reply).reset();
+  MakeHttpCall(form, reply)
+      ->Fail({.code = ErrorCode::kExhausted, .message = why, .retry_after_seconds = 1});
 }
 
 CallPtr HttpApi::HandleBinary(net::ServerRequest request, net::ServerReply& reply) {

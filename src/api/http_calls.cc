@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "berth/v1/job.pb.h"
+#include "berth/v1/api.pb.h"
 #include "schema/error_codes.h"
 #include "schema/json.h"
 
@@ -46,7 +46,13 @@ class HttpCall final : public Call {
   // Its one request has been read.
   void ReadInput(Callback<std::optional<Input>> done) override { done(std::nullopt); }
 
-  void WriteAnswer(const Message& reply) override { SendWhole({}, reply); }
+  void WriteAnswer(const Message& reply) override {
+    if (form_ == ReplyForm::kBinary || reply.GetDescriptor() != v1::Metrics::descriptor()) {
+      return SendWhole({}, reply);
+    }
+    reply_.Send({.content_type = "text/plain; version=0.0.4; charset=utf-8"},
+                static_cast<const v1::Metrics&>(reply).text());
+  }
 
   void WriteOpening() override {
     // A browser must not take a job's output for a page, nor a proxy hold a stream back.
@@ -75,7 +81,7 @@ class HttpCall final : public Call {
 
   void WriteFailure(const Error& error) override {
     const v1::Error message = schema::ToMessage(error);
-    if (!opened()) return SendWhole(HeadFor(error.code), message);
+    if (!opened()) return SendWhole(HeadFor(error), message);
     if (form_ == ReplyForm::kRawLogs) return reply_.Abort();
     reply_.Write(form_ == ReplyForm::kBinary ? Frame(FrameKind::kError, message.SerializeAsString())
                                              : LateFailure(error) + '\n',
@@ -83,13 +89,17 @@ class HttpCall final : public Call {
     reply_.End();
   }
 
-  net::ReplyHead HeadFor(ErrorCode code) const {
+  net::ReplyHead HeadFor(const Error& error) const {
+    const ErrorCode code = error.code;
     if (failure_head_ && failure_head_->code == code) {
       return {.status = failure_head_->status, .headers = failure_head_->headers};
     }
     net::ReplyHead head{.status = StatusOf(code)};
     if (code == ErrorCode::kUnauthenticated)
       head.headers.emplace_back("WWW-Authenticate", "Bearer");
+    if (error.retry_after_seconds > 0) {
+      head.headers.emplace_back("Retry-After", std::to_string(error.retry_after_seconds));
+    }
     return head;
   }
 

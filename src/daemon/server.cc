@@ -18,6 +18,7 @@
 #include "daemon/link_method.h"
 #include "daemon/sizing.h"
 #include "daemon/state_claim.h"
+#include "schema/config_rules_limits.h"
 #include "schema/timestamps.h"
 #include "store/sqlite_store.h"
 
@@ -49,6 +50,7 @@ class Server final : public api::Host {
     bridges_->Attach(*service_, *dispatcher_);
     bridges_->Configure(config);
     BERTH_TRY(Listen());
+    LimitConnections(config);
     ConfigureSizing(config);
     config_.Watch([this](const v1::Config& changed) { return Configure(changed); });
     loop_.Run();
@@ -96,8 +98,15 @@ class Server final : public api::Host {
     BERTH_TRY(sizing_->Check(config));
     BERTH_TRY(service_->Configure(config));
     bridges_->Configure(config);
+    LimitConnections(config);
     ConfigureSizing(config);
     return {};
+  }
+
+  void LimitConnections(const v1::Config& config) {
+    const uint32_t limit = schema::ConnectionLimit(config.limits());
+    http_->SetConnectionLimit(limit);
+    if (grpc_) grpc_->SetConnectionLimit(limit);
   }
 
   void ConfigureSizing(const v1::Config& config) {

@@ -1,10 +1,11 @@
 berth_library(net
-  SOURCES event_loop.cc http_server.cc listener.cc tcp_address.cc tls_identity.cc websocket.cc
+  SOURCES connection_room.cc event_loop.cc http_server.cc listener.cc tcp_address.cc
+          tls_identity.cc websocket.cc
   PUBLIC berth_base
   PRIVATE Boost::headers OpenSSL::SSL)
 
 berth_test(net
-  SOURCES event_loop_test.cc http_server_test.cc tcp_address_test.cc
+  SOURCES connection_room_test.cc event_loop_test.cc http_server_test.cc tcp_address_test.cc
   LIBRARIES berth_net)
 
 berth_library(http_client

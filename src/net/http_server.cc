@@ -1,5 +1,9 @@
 #include "net/http_server.h"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
@@ -18,6 +22,10 @@ namespace http = boost::beast::http;
 // could lose the reply.
 constexpr Duration kLinger = std::chrono::seconds(5);
 
+std::string NameOf(const Peer& peer) {
+  return peer.uid ? fmt::format("uid {}", *peer.uid) : peer.address;
+}
+
 }  // namespace
 
 std::string_view ServerRequest::Header(std::string_view name) const {
@@ -31,8 +39,20 @@ std::string_view ServerRequest::Header(std::string_view name) const {
 class HttpServer::Connection final : public ServerReply,
                                      public std::enable_shared_from_this<Connection> {
  public:
-  Connection(HttpServer& server, std::unique_ptr<ByteStream> stream)
-      : server_(server), limits_(server.limits_), stream_(std::move(stream)) {}
+  Connection(HttpServer& server, ConnectionRoom& room, std::unique_ptr<ByteStream> stream)
+      : server_(server),
+        limits_(server.limits_),
+        stream_(std::move(stream)),
+        seat_(room.Enter(NameOf(stream_->peer()), [this] { Close(); })) {}
+
+  uint64_t unfinished_bytes() const { return unfinished_bytes_; }
+
+  void GiveUp() {
+    if (!AwaitsInput()) return Close();
+    Refuse(429, fmt::format("the server holds over {} of unfinished requests and replies, and this "
+                            "is the largest: try again, or send it in parts",
+                            FormatBytes(static_cast<int64_t>(limits_.unfinished_bytes))));
+  }
 
   void AwaitRequest() {
     if (server_.listeners_.empty()) return Close();
@@ -55,12 +75,16 @@ class HttpServer::Connection final : public ServerReply,
     stream_->Close();
     deadline_.reset();
     DropWork();
+    SetUnfinished(0);
+    in_use_ = false;
+    seat_.reset();
     server_.connections_.erase(this);
   }
 
   void Send(const ReplyHead& head, std::string_view body) override {
     AppendHead(head, fmt::format("Content-Length: {}\r\n", body.size()));
     if (!head_only_) output_ += body;
+    SetUnfinished(output_.size());
     Complete();
   }
 
@@ -133,6 +157,10 @@ class HttpServer::Connection final : public ServerReply,
       InviteBody();
     }
     if (parser_->is_done()) return Dispatch();
+    if (parser_->is_header_done()) {
+      // The parser sets aside room for all that is announced.
+      SetUnfinished(parser_->content_length().value_or(parser_->get().body().size()));
+    }
     if (std::exchange(state_, State::kReceiving) == State::kIdle || parser_->is_header_done()) {
       deadline_ = server_.loop_.After(limits_.request_timeout, [this] {
         Refuse(408, fmt::format("the rest of the request did not come within {}",
@@ -149,9 +177,8 @@ class HttpServer::Connection final : public ServerReply,
 
   ServerRequest RequestHead() const {
     const auto& message = parser_->get();
-    ServerRequest request{.verb = message.method_string(),
-                          .target = message.target(),
-                          .peer_uid = stream_->peer_uid()};
+    ServerRequest request{
+        .verb = message.method_string(), .target = message.target(), .peer = stream_->peer()};
     for (const auto& field : message) {
       request.headers.emplace_back(ToLower(field.name_string()), field.value());
     }
@@ -162,6 +189,7 @@ class HttpServer::Connection final : public ServerReply,
     auto& message = parser_->get();
     ServerRequest request = RequestHead();
     request.body = std::move(message.body());
+    SetUnfinished(0);
     state_ = State::kAnswering;
     head_only_ = message.method() == http::verb::head;
     chunked_ = message.version() >= 11;
@@ -177,14 +205,29 @@ class HttpServer::Connection final : public ServerReply,
     return request;
   }
 
-  void Dispatch() { work_ = server_.handler_.Handle(TakeRequest(), *this); }
+  void Dispatch() {
+    const std::optional<uint32_t> uid = stream_->peer().uid;
+    const Result<> used = seat_->Use(/*always=*/uid && (*uid == 0 || *uid == geteuid()));
+    if (!used) return Refuse(429, used.error().message);
+    in_use_ = true;
+    work_ = server_.handler_.Handle(TakeRequest(), *this);
+  }
+
+  void SetUnfinished(uint64_t bytes) {
+    if (!seat_) return;
+    server_.unfinished_bytes_ += bytes - std::exchange(unfinished_bytes_, bytes);
+    if (server_.unfinished_bytes_ <= limits_.unfinished_bytes || server_.shedding_) return;
+    // Not from inside a handler, whose work it may drop.
+    server_.shedding_ =
+        server_.loop_.After(Duration::zero(), [&server = server_] { server.ShedLargest(); });
+  }
 
   void RefuseUnparsed(boost::system::error_code error) {
     if (error == http::error::body_limit) {
       Refuse(413, fmt::format("the request's body is above the limit of {}: send it in parts",
                               FormatBytes(static_cast<int64_t>(limits_.body_bytes))));
     } else if (error == http::error::header_limit) {
-      Refuse(431, fmt::format("the request's headers are above the limit of {}",
+      Refuse(431, fmt::format("the request's headers are above the limit of {}: send fewer",
                               FormatBytes(limits_.header_bytes)));
     } else {
       Refuse(400, fmt::format("this is not an HTTP/1.1 request: {}", error.message()));
@@ -212,6 +255,7 @@ class HttpServer::Connection final : public ServerReply,
 
   void Complete() {
     state_ = State::kAnswered;
+    if (std::exchange(in_use_, false)) seat_->EndUse();
     Flush();
   }
 
@@ -229,6 +273,7 @@ class HttpServer::Connection final : public ServerReply,
     if (!output_.empty()) return Flush();
     if (state_ == State::kAnswered) {
       DropWork();
+      SetUnfinished(0);
       return keep_alive_ ? AwaitRequest() : Linger();
     }
     if (const Task written = std::exchange(written_, nullptr)) written();
@@ -251,6 +296,10 @@ class HttpServer::Connection final : public ServerReply,
   HttpServer& server_;
   const HttpLimits limits_;
   std::shared_ptr<ByteStream> stream_;
+  // Null once closed.
+  std::unique_ptr<ConnectionRoom::Seat> seat_;
+  bool in_use_ = false;
+  uint64_t unfinished_bytes_ = 0;
   State state_ = State::kIdle;
   Subscription deadline_;
 
@@ -279,12 +328,27 @@ HttpServer::~HttpServer() {
 }
 
 void HttpServer::Serve(Fd listener, const std::optional<TlsIdentity>& tls) {
+  ConnectionRoom& room = rooms_.emplace_back();
+  room.SetLimit(connection_limit_);
   listeners_.push_back(
-      Accept(loop_, std::move(listener), tls, [this](std::unique_ptr<ByteStream> stream) {
-        const auto connection = std::make_shared<Connection>(*this, std::move(stream));
+      Accept(loop_, std::move(listener), tls, [this, &room](std::unique_ptr<ByteStream> stream) {
+        const auto connection = std::make_shared<Connection>(*this, room, std::move(stream));
         connections_.emplace(connection.get(), connection);
         connection->AwaitRequest();
       }));
+}
+
+void HttpServer::SetConnectionLimit(size_t connections) {
+  connection_limit_ = AffordableConnections(connections);
+  for (ConnectionRoom& room : rooms_) room.SetLimit(connection_limit_);
+}
+
+void HttpServer::ShedLargest() {
+  while (unfinished_bytes_ > limits_.unfinished_bytes) {
+    const auto size = [](const auto& entry) { return entry.first->unfinished_bytes(); };
+    std::ranges::max_element(connections_, {}, size)->first->GiveUp();
+  }
+  shedding_.reset();
 }
 
 void HttpServer::StopAccepting() {

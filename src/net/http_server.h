@@ -2,6 +2,7 @@
 
 // An HTTP/1.1 server. Used only on the loop.
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "net/connection_room.h"
 #include "net/event_loop.h"
 #include "net/listener.h"
 #include "net/websocket.h"
@@ -28,8 +30,7 @@ struct ServerRequest {
   // Names are in lower case.
   HeaderFields headers;
   std::string body;
-  // Known only on a Unix socket.
-  std::optional<uint32_t> peer_uid;
+  Peer peer;
   // Until such a request is answered, its client's leaving goes unnoticed.
   bool wants_websocket = false;
 };
@@ -69,7 +70,7 @@ class HttpHandler {
   // and `reply` may be used until then.
   virtual Subscription Handle(ServerRequest request, ServerReply& reply) = 0;
   // Answers, at once, a request that is malformed or past a limit. `request` is what was read of
-  // it.
+  // it. The status 429 means that the server is too busy for it just now.
   virtual void Refuse(const ServerRequest& request, int status, const std::string& why,
                       ServerReply& reply) = 0;
 };
@@ -77,6 +78,9 @@ class HttpHandler {
 struct HttpLimits {
   uint32_t header_bytes = 32 * 1024;
   uint64_t body_bytes = uint64_t{64} * 1024 * 1024;
+  // Of all bodies that are still arriving and all whole replies that are not yet taken. Past it the
+  // largest are given up.
+  uint64_t unfinished_bytes = uint64_t{512} * 1024 * 1024;
   // For a request's headers, and for each pause in its body. A reply may take any time.
   Duration request_timeout = std::chrono::seconds(30);
   Duration idle_timeout = std::chrono::minutes(5);
@@ -89,16 +93,26 @@ class HttpServer {
   ~HttpServer();
 
   void Serve(Fd listener, const std::optional<TlsIdentity>& tls = std::nullopt);
+  // How many connections of each listener may be in use. On a Unix socket, root and this process's
+  // own account are served past it.
+  void SetConnectionLimit(size_t connections);
   // Closes the listeners, and takes no more requests. Replies that are under way go on.
   void StopAccepting();
 
  private:
   class Connection;
 
+  void ShedLargest();
+
   EventLoop& loop_;
   HttpHandler& handler_;
   HttpLimits limits_;
+  size_t connection_limit_ = AffordableConnections(ConnectionRoom::kUsualLimit);
+  // One for each listener.
+  std::list<ConnectionRoom> rooms_;
   std::vector<Subscription> listeners_;
+  uint64_t unfinished_bytes_ = 0;
+  Subscription shedding_;
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
 };
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <utility>
 
 namespace berth::net {
 namespace {
@@ -23,7 +24,8 @@ class HttpServerTest : public testing::Test, public HttpHandler {
 
   Subscription Handle(ServerRequest request, ServerReply& reply) override {
     if (request.target != "/open") {
-      reply.Send({.content_type = "text/plain"}, request.target + request.body);
+      reply.Send({.content_type = "text/plain"},
+                 request.target + request.body + std::string(std::exchange(padding, 0), ' '));
       return nullptr;
     }
     open_reply = &reply;
@@ -40,9 +42,13 @@ class HttpServerTest : public testing::Test, public HttpHandler {
 
   void Connect(const HttpLimits& limits = {}) {
     Fd listener = ListenOnTcp(TcpAddress::Parse("127.0.0.1:0").value()).value();
-    const TcpAddress address = TcpAddress::Of(listener.get()).value();
+    address = TcpAddress::Of(listener.get()).value();
     server.emplace(loop, *this, limits);
     server->Serve(std::move(listener));
+    Reconnect();
+  }
+
+  void Reconnect() {
     client = Fd(socket(AF_INET, SOCK_STREAM, 0));
     ASSERT_EQ(connect(client.get(), address.data(), address.size()), 0);
   }
@@ -79,7 +85,10 @@ class HttpServerTest : public testing::Test, public HttpHandler {
 
   EventLoop loop;
   std::optional<HttpServer> server;
+  TcpAddress address;
   Fd client;
+  // Added to the next reply.
+  size_t padding = 0;
   ServerReply* open_reply = nullptr;
   std::weak_ptr<int> work;
 };
@@ -137,6 +146,38 @@ TEST_F(HttpServerTest, TimesOutAStalledRequestAndAnIdleConnection) {
   EXPECT_THAT(Receive(), AllOf(StartsWith("HTTP/1.1 408"), HasSubstr("within 10ms")));
   Connect({.idle_timeout = 10ms});
   EXPECT_EQ(Receive(), "");
+}
+
+TEST_F(HttpServerTest, TakesABodyOfExactlyTheLimit) {
+  Connect({.body_bytes = 10});
+  Send("POST / HTTP/1.1\r\nContent-Length: 10\r\n\r\n0123456789");
+  EXPECT_THAT(Receive("0123456789"), StartsWith("HTTP/1.1 200"));
+}
+
+TEST_F(HttpServerTest, GivesUpTheLargestUnfinishedBodyOnceTheyAreTooMuchTogether) {
+  Connect({.unfinished_bytes = 1000});
+  const std::string head = "POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: ";
+  Send(head + "998\r\n\r\n");
+  Receive("\r\n\r\n");
+  Fd large = std::move(client);
+  Reconnect();
+  Send(head + "3\r\n\r\n");
+  Receive("\r\n\r\n");
+  std::swap(large, client);
+  EXPECT_THAT(Receive(), AllOf(StartsWith("HTTP/1.1 429"), HasSubstr("unfinished")));
+  std::swap(large, client);
+  Send("abc");
+  EXPECT_THAT(Receive("abc"), StartsWith("HTTP/1.1 200"));
+}
+
+TEST_F(HttpServerTest, GivesUpALargeReplyThatIsNotTaken) {
+  constexpr size_t kBytes = size_t{32} << 20U;
+  Connect({.unfinished_bytes = kBytes + 10});
+  padding = kBytes;
+  Send("GET / HTTP/1.1\r\n\r\n");
+  int turns = 0;
+  RunUntil([&] { return padding == 0 && ++turns > 3; });
+  EXPECT_LT(Receive().size(), kBytes);
 }
 
 TEST_F(HttpServerTest, StreamsInChunksAndKeepsTheConnection) {

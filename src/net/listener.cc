@@ -1,8 +1,10 @@
 #include "net/listener.h"
 
+#include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ssl/context.hpp>
@@ -30,8 +32,7 @@ void SetOption(int socket, int level, int name, int value) {
 template <typename Stream>
 class AsioStream : public ByteStream {
  public:
-  AsioStream(Stream stream, std::optional<uint32_t> peer_uid)
-      : stream_(std::move(stream)), peer_uid_(peer_uid) {}
+  AsioStream(Stream stream, Peer peer) : stream_(std::move(stream)), peer_(std::move(peer)) {}
 
   void Read(std::span<char> into, std::function<void(size_t)> done) override {
     stream_.async_read_some(
@@ -51,21 +52,21 @@ class AsioStream : public ByteStream {
     std::ignore = stream_.lowest_layer().close(ignored);
   }
 
-  std::optional<uint32_t> peer_uid() const override { return peer_uid_; }
+  const Peer& peer() const override { return peer_; }
 
  protected:
   Stream& stream() { return stream_; }
 
  private:
   Stream stream_;
-  std::optional<uint32_t> peer_uid_;
+  Peer peer_;
 };
 
 // Its first read makes the handshake.
 class TlsStream final : public AsioStream<asio::ssl::stream<Socket>> {
  public:
-  TlsStream(Socket socket, asio::ssl::context& context)
-      : AsioStream({std::move(socket), context}, std::nullopt) {}
+  TlsStream(Socket socket, asio::ssl::context& context, Peer peer)
+      : AsioStream({std::move(socket), context}, std::move(peer)) {}
 
   void Read(std::span<char> into, std::function<void(size_t)> done) override {
     if (std::exchange(greeted_, true)) return AsioStream::Read(into, std::move(done));
@@ -87,18 +88,37 @@ class TlsStream final : public AsioStream<asio::ssl::stream<Socket>> {
   bool greeted_ = false;
 };
 
+int FamilyOf(int socket) {
+  int family = AF_UNSPEC;
+  socklen_t size = sizeof(family);
+  getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size);
+  return family;
+}
+
+Peer PeerAt(const sockaddr_storage& address) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  if (address.ss_family == AF_INET) {
+    const auto& four = reinterpret_cast<const sockaddr_in&>(address);
+    inet_ntop(AF_INET, &four.sin_addr, text.data(), text.size());
+    return {.address = text.data(), .port = ntohs(four.sin_port)};
+  }
+  const auto& six = reinterpret_cast<const sockaddr_in6&>(address);
+  if (IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
+    inet_ntop(AF_INET, &six.sin6_addr.s6_addr[12], text.data(), text.size());
+  } else {
+    inet_ntop(AF_INET6, &six.sin6_addr, text.data(), text.size());
+  }
+  return {.address = text.data(), .port = ntohs(six.sin6_port)};
+}
+
 class Acceptor : public std::enable_shared_from_this<Acceptor> {
  public:
-  Acceptor(EventLoop& loop, Fd listener, const std::optional<TlsIdentity>& tls,
-           std::function<void(std::unique_ptr<ByteStream>)> accepted)
-      : loop_(loop), listener_(loop.context().get_executor()), accepted_(std::move(accepted)) {
-    socklen_t size = sizeof(family_);
-    getsockopt(listener.get(), SOL_SOCKET, SO_DOMAIN, &family_, &size);
+  Acceptor(EventLoop& loop, Fd listener, std::function<void(Fd, const Peer&)> accepted)
+      : loop_(loop),
+        listener_(loop.context().get_executor()),
+        family_(FamilyOf(listener.get())),
+        accepted_(std::move(accepted)) {
     listener_.assign(Protocol(family_, 0), listener.Release());
-    if (tls) {
-      SSL_CTX_up_ref(tls->context.get());
-      tls_.emplace(tls->context.get());
-    }
   }
 
   void Wait() {
@@ -109,10 +129,13 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
 
  private:
   void AcceptOne() {
-    Fd connection(accept4(listener_.native_handle(), nullptr, nullptr, kSocketFlags));
+    sockaddr_storage address{};
+    socklen_t size = sizeof(address);
+    Fd connection(accept4(listener_.native_handle(), reinterpret_cast<sockaddr*>(&address), &size,
+                          kSocketFlags));
     if (connection) {
       starved_ = false;
-      Adopt(std::move(connection));
+      Adopt(std::move(connection), address);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
       const Error error = SystemError("accept connections").error();
       if (!std::exchange(starved_, true)) LogWarning("{}; they wait their turn", error.message);
@@ -122,33 +145,25 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
     Wait();
   }
 
-  void Adopt(Fd connection) {
-    std::optional<uint32_t> peer_uid;
+  void Adopt(Fd connection, const sockaddr_storage& address) {
     if (family_ == AF_UNIX) {
       ucred peer{};
       socklen_t size = sizeof(peer);
       if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-      peer_uid = peer.uid;
-    } else {
-      SetOption(connection.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-      // Finds peers that vanished, and keeps a quiet stream open through address translators.
-      SetOption(connection.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
-      SetOption(connection.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
-      SetOption(connection.get(), IPPROTO_TCP, TCP_KEEPINTVL, 15);
+      return accepted_(std::move(connection), {.uid = peer.uid});
     }
-    Socket socket(listener_.get_executor());
-    error_code error;
-    if (socket.assign(Protocol(family_, 0), connection.get(), error)) return;
-    connection.Release();
-    if (tls_) return accepted_(std::make_unique<TlsStream>(std::move(socket), *tls_));
-    accepted_(std::make_unique<AsioStream<Socket>>(std::move(socket), peer_uid));
+    SetOption(connection.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    // Finds peers that vanished, and keeps a quiet stream open through address translators.
+    SetOption(connection.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
+    SetOption(connection.get(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    SetOption(connection.get(), IPPROTO_TCP, TCP_KEEPINTVL, 15);
+    accepted_(std::move(connection), PeerAt(address));
   }
 
   EventLoop& loop_;
   Socket listener_;
-  int family_ = AF_UNSPEC;
-  std::optional<asio::ssl::context> tls_;
-  std::function<void(std::unique_ptr<ByteStream>)> accepted_;
+  int family_;
+  std::function<void(Fd, const Peer&)> accepted_;
   bool starved_ = false;
   Subscription pause_;
 };
@@ -179,11 +194,30 @@ Result<Fd> ListenOnTcp(const TcpAddress& address) {
   return listener;
 }
 
-Subscription Accept(EventLoop& loop, Fd listener, const std::optional<TlsIdentity>& tls,
-                    std::function<void(std::unique_ptr<ByteStream>)> accepted) {
-  auto acceptor = std::make_shared<Acceptor>(loop, std::move(listener), tls, std::move(accepted));
+Subscription AcceptSockets(EventLoop& loop, Fd listener,
+                           std::function<void(Fd, const Peer&)> accepted) {
+  auto acceptor = std::make_shared<Acceptor>(loop, std::move(listener), std::move(accepted));
   acceptor->Wait();
   return acceptor;
+}
+
+Subscription Accept(EventLoop& loop, Fd listener, const std::optional<TlsIdentity>& tls,
+                    std::function<void(std::unique_ptr<ByteStream>)> accepted) {
+  const Protocol protocol(FamilyOf(listener.get()), 0);
+  return AcceptSockets(
+      loop, std::move(listener),
+      [&loop, protocol, tls, accepted = std::move(accepted)](Fd connection, const Peer& peer) {
+        Socket socket(loop.context().get_executor());
+        error_code error;
+        if (socket.assign(protocol, connection.get(), error)) return;
+        connection.Release();
+        if (!tls) return accepted(std::make_unique<AsioStream<Socket>>(std::move(socket), peer));
+        // Asio's context frees one reference, and the stream takes its own.
+        const std::shared_ptr<const TlsPair> pair = tls->Current();
+        SSL_CTX_up_ref(pair->context.get());
+        asio::ssl::context context(pair->context.get());
+        accepted(std::make_unique<TlsStream>(std::move(socket), context, peer));
+      });
 }
 
 }  // namespace berth::net

@@ -18,6 +18,14 @@
 
 namespace berth::net {
 
+struct Peer {
+  // Known only on a Unix socket.
+  std::optional<uint32_t> uid;
+  // An IP address in numbers; empty on a Unix socket.
+  std::string address;
+  uint16_t port = 0;
+};
+
 // A connection over a Unix socket, TCP or TLS. One read and one write may be under way at a time.
 // Their callbacks come later, on the loop; the stream and the bytes must last until then.
 class ByteStream {
@@ -31,8 +39,7 @@ class ByteStream {
   virtual void FinishWriting() = 0;
   // Fails the read and the write that are under way.
   virtual void Close() = 0;
-  // Known only on a Unix socket.
-  virtual std::optional<uint32_t> peer_uid() const = 0;
+  virtual const Peer& peer() const = 0;
 };
 
 // Replaces whatever is at `path`.
@@ -41,6 +48,9 @@ Result<Fd> ListenOnTcp(const TcpAddress& address);
 
 // Hands each connection to `accepted` until the subscription is dropped, which closes `listener`.
 // While descriptors are short, connections wait in the kernel's queue.
+[[nodiscard]] Subscription AcceptSockets(EventLoop& loop, Fd listener,
+                                         std::function<void(Fd, const Peer&)> accepted);
+// The same, with each as a stream.
 [[nodiscard]] Subscription Accept(EventLoop& loop, Fd listener,
                                   const std::optional<TlsIdentity>& tls,
                                   std::function<void(std::unique_ptr<ByteStream>)> accepted);
