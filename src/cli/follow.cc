@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/log_merger.h"
 #include "cli/terminal.h"
 #include "schema/json.h"
@@ -88,7 +89,15 @@ class LogCopier {
     attempt_ = std::max(attempt_, chunk.attempt());
     narrator_.BeforeShowing(chunk);
     if (options_.json) return WriteAll(STDOUT_FILENO, schema::ToJson(chunk) + "\n");
+    if (chunk.role().empty()) return TellOfGap(chunk);
     return merger_ ? merger_->Add(chunk) : WriteStream(chunk.stream(), chunk.data());
+  }
+
+  Result<> TellOfGap(const v1::LogChunk& notice) {
+    if (merger_) BERTH_TRY(merger_->Finish());
+    const std::string task = notice.has_index() ? fmt::format("task {}: ", notice.index()) : "";
+    return WriteAll(STDERR_FILENO,
+                    fmt::format("\nberth: {}{}\n", task, Printable(Trim(notice.data()))));
   }
 
   Client& client_;

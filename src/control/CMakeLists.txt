@@ -6,7 +6,8 @@ berth_library(control
   SOURCES actions.cc admission.cc alarms.cc array_status.cc arrays.cc attempt_alarms.cc attempts.cc
           chances.cc closures.cc controller.cc controller_passes.cc controller_rules.cc
           default_needs.cc explanations.cc followers.cc grants.cc headroom.cc inspections.cc
-          job_record.cc job_table.cc journal.cc misses.cc nodes.cc obstacles.cc outcome.cc packer.cc
+          job_record.cc job_table.cc journal.cc misses.cc nodes.cc obstacles.cc outcome.cc output.cc
+          packer.cc
           past_use.cc placements.cc pod_rules.cc pool_rules.cc pools.cc prerequisites.cc
           prospects.cc queries.cc quota_doubts.cc readiness.cc restarts.cc retention.cc rules.cc
           seats.cc service.cc sessions.cc sites.cc siting.cc submissions.cc suspects.cc to_core.cc
@@ -17,6 +18,6 @@ berth_library(control
 berth_test(control
   SOURCES access_test.cc arrays_test.cc attempts_test.cc controller_test.cc followers_test.cc
           grants_test.cc healing_test.cc nodes_test.cc packer_test.cc prerequisites_test.cc submissions_test.cc
-          pools_test.cc seats_test.cc sites_test.cc workloads_test.cc
+          output_test.cc pools_test.cc seats_test.cc sites_test.cc workloads_test.cc
           testing/memory_store.cc testing/service_fixture.cc
   LIBRARIES berth_control berth_schema)

@@ -32,6 +32,7 @@ Attempts::Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backe
       sites_(sites),
       nodes_(nodes),
       on_released_(std::move(on_released)),
+      output_(loop, jobs, backend, rules),
       ports_(loop.Now().time_since_epoch().count()) {}
 
 void Attempts::Begin(JobRecord& job, const core::Start& start) {
@@ -136,29 +137,7 @@ void Attempts::OnOutput(const internal::Output& output) {
   JobRecord* job = FindReplica(output.key(), output.replica());
   if (job == nullptr) return;
   runs_.at(job->id).watch.last_output = loop_.Now();
-  const v1::Replica& replica = ReplicaOf(*job, output.replica());
-  JobRecord& whole = job->is_task() ? *jobs_.Find(job->definition.task().array()) : *job;
-  const uint64_t sequence = whole.status.last_log_sequence() + 1;
-  whole.status.set_last_log_sequence(sequence);
-  job->status.set_last_log_sequence(sequence);
-  job->status.set_output_cursors(static_cast<int>(output.replica()), output.cursor());
-  jobs_.SaveStatus(whole);
-  jobs_.SaveStatus(*job);
-
-  v1::LogChunk& chunk = jobs_.journal().Changes().logs.emplace_back(whole.id).chunk;
-  chunk.set_sequence(sequence);
-  if (job->is_task()) chunk.set_index(job->definition.task().index());
-  chunk.set_attempt(output.key().attempt());
-  chunk.set_role(replica.role());
-  chunk.set_rank(replica.rank());
-  chunk.set_stream(output.stream());
-  chunk.set_data(output.data());
-
-  internal::Command saved;
-  *saved.mutable_output_saved()->mutable_key() = output.key();
-  saved.mutable_output_saved()->set_replica(output.replica());
-  saved.mutable_output_saved()->set_cursor(output.cursor());
-  jobs_.journal().WhenDurable([this, saved = std::move(saved)] { backend_.Send(saved); });
+  output_.Store(*job, output);
 }
 
 void Attempts::OnEnded(const internal::Ended& ended) {
@@ -309,7 +288,10 @@ void Attempts::Conclude(JobRecord& job, Duration pause) {
 
   internal::Command forget;
   *forget.mutable_forget() = KeyOf(job);
-  jobs_.journal().WhenDurable([this, forget = std::move(forget)] { backend_.Send(forget); });
+  jobs_.journal().WhenDurable([this, forget = std::move(forget)] {
+    output_.TellAll(forget.forget().job());
+    backend_.Send(forget);
+  });
   on_released_(job, pause);
 }
 

@@ -6,6 +6,7 @@
 #include "control/backend.h"
 #include "control/job_table.h"
 #include "control/nodes.h"
+#include "control/output.h"
 #include "control/rules.h"
 #include "control/siting.h"
 #include "core/scheduler.h"
@@ -98,6 +99,7 @@ class Attempts {
   const Sites& sites_;
   Nodes& nodes_;
   OnReleased on_released_;
+  OutputKeeper output_;
   std::map<JobId, Run> runs_;
   uint64_t last_serial_ = 0;
   MasterPorts ports_;

@@ -182,6 +182,8 @@ Rules ToRules(const v1::Config& config) {
   Take(config.retention().jobs(), rules.jobs_kept);
   if (config.limits().has_upload())
     rules.upload_limit = ParseBytes(config.limits().upload()).value();
+  if (config.limits().has_output())
+    rules.output_limit = ParseBytes(config.limits().output()).value();
   for (const v1::TopologyLevel& level : config.topology().levels()) {
     rules.policy.topology.push_back({level.name(), level.label()});
   }
