@@ -69,6 +69,8 @@ install_for_tests() {
   install_packages python3-jsonschema
   install_from_conda clearml --no-deps clearml=2.1.3 ||
     say "ClearML's API schemas are missing: install micromamba or conda"
+  # The package and the shells' completions.
+  install_packages dpkg-dev fish lintian man-db systemd zsh
   # Containers, and the cluster of real kubelets, need root.
   if ((EUID == 0)); then
     install_packages busybox-static containernetworking-plugins docker-registry iproute2 iptables nftables

@@ -9,7 +9,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "cli/completion.h"
 #include "cli/flags.h"
+#include "cli/manual.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -153,6 +155,11 @@ Result<int> Perform(const Verb& verb, Words words) {
   return invocation.Has("help") ? Print(Help(verb)) : verb.act(invocation);
 }
 
+Result<int> PrintManual(const std::vector<Verb>& verbs) {
+  BERTH_ASSIGN(const std::string roff, Manual(verbs));
+  return Print(roff);
+}
+
 int Finish(const Result<int>& outcome, int failure_code) {
   if (outcome) return *outcome;
   const Error& error = outcome.error();
@@ -175,6 +182,10 @@ int Main(Words words) {
   }
   if (words[0] == "--version" || words[0] == "version") {
     return Finish(Print(fmt::format("berth {}\n", kVersion)), kExitFailed);
+  }
+  if (words[0] == "--manual") return Finish(PrintManual(verbs), kExitFailed);
+  if (words[0] == "--complete") {
+    return Finish(Print(Completions(verbs, {words.begin() + 1, words.end()})), kExitFailed);
   }
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
     if (words.size() == 1) return Finish(Print(Overview(verbs)), kExitFailed);

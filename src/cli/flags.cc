@@ -13,14 +13,6 @@
 namespace berth::cli {
 namespace {
 
-std::vector<Flag> FlagsOf(const Verb& verb) {
-  std::vector<Flag> flags = verb.flags;
-  flags.push_back({"--state", "FOLDER", "The state folder of a server on this machine"});
-  flags.push_back({"--server", "ADDRESS", "A server elsewhere; its token is in BERTH_TOKEN"});
-  flags.push_back({"-h,--help", "", "Print this"});
-  return flags;
-}
-
 Error UnknownFlag(const Verb& verb, std::string_view word) {
   word = word.substr(0, word.find('='));
   const std::string_view name = word.substr(std::min(word.find_first_not_of('-'), word.size()));
@@ -97,6 +89,14 @@ Result<Invocation> ParseAroundOperand(Verb verb, std::vector<std::string> words)
 }
 
 }  // namespace
+
+std::vector<Flag> FlagsOf(const Verb& verb) {
+  std::vector<Flag> flags = verb.flags;
+  flags.push_back({"--state", "FOLDER", "The state folder of a server on this machine"});
+  flags.push_back({"--server", "ADDRESS", "A server elsewhere; its token is in BERTH_TOKEN"});
+  flags.push_back({"-h,--help", "", "Print this"});
+  return flags;
+}
 
 Result<Invocation> ParseFlags(const Verb& verb, const std::vector<std::string>& words) {
   if (verb.operands == Operands::kOneAndCommand) return ParseAroundOperand(verb, words);
