@@ -7,13 +7,14 @@ from typing import Any
 
 import pytest
 
-from harness import Server
+from harness import Server, need
 
 # A shell starts background commands with SIGINT ignored, and the programs under test would inherit
 # that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 from harness.agent import Agent
+from harness.postgres import Postgres, is_installed
 
 
 @pytest.fixture
@@ -52,3 +53,10 @@ def make_agent(make_server: Callable[..., Server]) -> Iterator[Callable[..., Age
             return agent
 
         yield make
+
+
+@pytest.fixture(scope="module")
+def postgres() -> Iterator[Postgres]:
+    need(is_installed(), "PostgreSQL is not installed")
+    with Postgres() as started:
+        yield started

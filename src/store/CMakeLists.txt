@@ -1,8 +1,15 @@
 berth_library(store
-  SOURCES expiry.cc migrations.cc sqlite.cc sqlite_store.cc statements.cc uploads.cc
+  SOURCES backup.cc batch_writer.cc copies.cc database.cc expiry.cc fence.cc inspection.cc
+          job_queries.cc leadership.cc location.cc migrations.cc open.cc pipeline.cc postgres.cc
+          reads.cc sqlite.cc upgrade.cc uploads.cc
   PUBLIC berth_control_interfaces
-  PRIVATE SQLite::SQLite3)
+  PRIVATE OpenSSL::Crypto PkgConfig::libpq SQLite::SQLite3)
 
 berth_test(store
-  SOURCES sqlite_store_test.cc
+  SOURCES copies_test.cc expiry_test.cc leadership_test.cc store_test.cc testing/store_fixture.cc
+          ../control/testing/memory_store.cc
   LIBRARIES berth_store berth_net)
+if(BERTH_TESTS)
+  target_compile_definitions(store_test PRIVATE
+    BERTH_POSTGRES_SCRIPT="${PROJECT_SOURCE_DIR}/tests/harness/postgres.sh")
+endif()

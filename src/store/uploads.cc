@@ -19,22 +19,20 @@ Result<UploadRow> SelectHead(Database& database, const UploadRow& key) {
 }  // namespace
 
 Result<UploadRow> WriteUploadPart(Database& database, const UploadRow& part, Time now) {
-  UploadRow head;
-  BERTH_TRY(database.Transact([&]() -> Result<> {
-    BERTH_ASSIGN(head, SelectHead(database, part));
-    if (head.size != part.size) {
-      BERTH_TRY(DeleteUpload(database, part.owner, part.id));
-      head = {part.owner, part.id, part.size};
-    }
-    if (part.offset == head.received && !part.data.empty()) {
-      BERTH_TRY(database.Run("INSERT INTO upload_parts VALUES (?, ?, ?, ?)",
-                             {part.owner, part.id, Signed(part.offset), Blob{part.data}}));
-      head.received += part.data.size();
-    }
-    return database.Run("REPLACE INTO uploads VALUES (?, ?, ?, ?, ?)",
-                        {part.owner, part.id, Signed(head.size), Signed(head.received),
-                         now.time_since_epoch().count()});
-  }));
+  BERTH_ASSIGN(UploadRow head, SelectHead(database, part));
+  if (head.size != part.size) {
+    BERTH_TRY(DeleteUpload(database, part.owner, part.id));
+    head = {part.owner, part.id, part.size};
+  }
+  if (part.offset == head.received && !part.data.empty()) {
+    BERTH_TRY(database.Run("INSERT INTO upload_parts VALUES (?, ?, ?, ?)",
+                           {part.owner, part.id, Signed(part.offset), Blob{part.data}}));
+    head.received += part.data.size();
+  }
+  BERTH_TRY(
+      database.Run("INSERT INTO uploads VALUES (?, ?, ?, ?, ?) ON CONFLICT (owner, id) DO UPDATE "
+                   "SET received = excluded.received, touched = excluded.touched",
+                   {part.owner, part.id, Signed(head.size), Signed(head.received), Micros(now)}));
   return head;
 }
 

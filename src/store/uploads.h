@@ -1,9 +1,9 @@
 #pragma once
 
-// The SQL behind control::Store's uploads. It blocks.
+// The SQL behind control::Store's uploads. It blocks, and what writes does so in a transaction.
 
 #include "control/store.h"
-#include "store/sqlite.h"
+#include "store/database.h"
 
 namespace berth::store {
 

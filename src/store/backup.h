@@ -1,0 +1,19 @@
+#pragma once
+
+// A backup is an SQLite file, whichever database it came from. These calls block.
+
+#include "store/location.h"
+
+namespace berth::store {
+
+// Servers may be at work meanwhile. The file holds one instant, and replaces what is at `path` only
+// once it is whole and synced. Only its owner may read it.
+Result<> BackUp(const Location& source, const std::string& path);
+
+// All or nothing. Refuses a target that is not empty, or whose lease is held.
+Result<> Restore(const std::string& path, const Location& target);
+
+// Restores an SQLite database that no server is using, which from then on refuses to be opened.
+Result<> Move(const std::string& path, const Location& target);
+
+}  // namespace berth::store
