@@ -1,7 +1,9 @@
 #include "api/accounts.h"
 
+#include <grp.h>
 #include <pwd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -11,7 +13,27 @@
 namespace berth::api {
 namespace {
 
-constexpr Duration kMemory = std::chrono::minutes(1);
+std::vector<std::string> GroupsOf(const passwd& account) {
+  int count = 64;
+  std::vector<gid_t> ids(count);
+  while (getgrouplist(account.pw_name, account.pw_gid, ids.data(), &count) < 0) {
+    count = std::max(count, static_cast<int>(2 * ids.size()));
+    ids.resize(count);
+  }
+  ids.resize(count);
+  std::vector<std::string> names;
+  // An entry lists the group's members, who may be thousands.
+  std::vector<char> strings(16384);
+  for (const gid_t id : ids) {
+    group entry{};
+    group* found = nullptr;
+    while (getgrgid_r(id, &entry, strings.data(), strings.size(), &found) == ERANGE) {
+      strings.resize(2 * strings.size());
+    }
+    names.push_back(found != nullptr ? found->gr_name : std::to_string(id));
+  }
+  return names;
+}
 
 Result<std::optional<Account>> LookUp(const Accounts::UidOrName& key) {
   passwd entry{};
@@ -21,7 +43,10 @@ Result<std::optional<Account>> LookUp(const Accounts::UidOrName& key) {
   errno = name != nullptr
               ? getpwnam_r(name->c_str(), &entry, strings.data(), strings.size(), &found)
               : getpwuid_r(std::get<uint32_t>(key), &entry, strings.data(), strings.size(), &found);
-  if (found != nullptr) return Account{found->pw_name, found->pw_uid};
+  if (found != nullptr) {
+    return Account{found->pw_name, found->pw_uid,
+                   name == nullptr ? GroupsOf(*found) : std::vector<std::string>()};
+  }
   if (errno == 0 || errno == ENOENT || errno == ESRCH) return std::nullopt;
   return SystemError("look up the caller's account");
 }

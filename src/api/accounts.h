@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "base/loop.h"
 #include "base/result.h"
@@ -16,6 +17,8 @@ namespace berth::api {
 struct Account {
   std::string name;
   uint32_t uid = 0;
+  // Only of one that was found by its uid.
+  std::vector<std::string> groups;
 };
 
 // This machine's accounts. They may live in a slow directory service, so they are looked up on a
@@ -23,6 +26,8 @@ struct Account {
 class Accounts {
  public:
   using UidOrName = std::variant<uint32_t, std::string>;
+
+  static constexpr Duration kMemory = std::chrono::minutes(1);
 
   explicit Accounts(Loop& loop) : loop_(loop) {}
 

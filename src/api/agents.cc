@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "control/audit.h"
 
 namespace berth::api {
 
@@ -33,6 +34,7 @@ void Agents::Remove(const control::Principal& caller, const v1::RemoveAgentReque
                      Printable(request.name())));
   }
   LogInfo("{} removed agent {}", caller.name, found->name());
+  control::Audit(journal_, caller, {"RemoveAgent", found->name()}, loop_.Now());
   roster_.Dismiss(found->name());
   journal_.WhenDurable([agent = *found, done] { done(agent); });
 }

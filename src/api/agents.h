@@ -11,8 +11,8 @@ namespace berth::api {
 // The API's methods for agents. Each is answered once what it reports is durable.
 class Agents {
  public:
-  Agents(control::Roster& roster, control::Journal& journal, CheckPool check_pool)
-      : roster_(roster), journal_(journal), check_pool_(std::move(check_pool)) {}
+  Agents(Loop& loop, control::Roster& roster, control::Journal& journal, CheckPool check_pool)
+      : loop_(loop), roster_(roster), journal_(journal), check_pool_(std::move(check_pool)) {}
 
   void List(const control::Principal& caller, const v1::ListAgentsRequest& request,
             const Callback<v1::ListAgentsResponse>& done);
@@ -20,6 +20,7 @@ class Agents {
               const Callback<v1::Agent>& done);
 
  private:
+  Loop& loop_;
   control::Roster& roster_;
   control::Journal& journal_;
   CheckPool check_pool_;

@@ -12,6 +12,9 @@
 
 namespace berth::api {
 
+class Auditor;
+class Throttle;
+
 // The way into the method table for every transport: who calls, whether they may, and then the
 // call.
 class Dispatcher {
@@ -28,6 +31,11 @@ class Dispatcher {
   // that can be turned off refuses calls by itself.
   void Add(Method method);
 
+  // From now on callers are held to their limits, and their calls audited.
+  void Govern(Throttle& throttle, Auditor& auditor) {
+    throttle_ = &throttle;
+    auditor_ = &auditor;
+  }
   // `listener` hears of each call that is answered, ends or fails.
   void OnCallEnded(CallListener listener) { on_call_ended_ = std::move(listener); }
 
@@ -50,12 +58,20 @@ class Dispatcher {
   void Refuse(const Error& error, const Credentials& credentials, const CallPtr& call);
 
  private:
+  // A call, and what is known of it so far. The call keeps it alive.
+  struct Visit;
+  using VisitPtr = std::shared_ptr<Visit>;
+
+  Result<> Run(const VisitPtr& visit, const Decoder& decode, const CallPtr& call);
+  // Ends the call once its caller is no longer who they were, or has other roles.
+  void Watch(const VisitPtr& visit);
+  void Conclude(const Visit& visit, const Error* error) const;
   void Count(std::string_view method, const Error* error) const;
-  Result<> Run(const Method& method, const Credentials& credentials,
-               const control::Principal& caller, const Decoder& decode, const CallPtr& call);
 
   std::map<std::string, Method, std::less<>> by_path_;
   Gatekeeper& gatekeeper_;
+  Throttle* throttle_ = nullptr;
+  Auditor* auditor_ = nullptr;
   CallListener on_call_ended_;
   bool has_grpc_ = false;
 };

@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "api/pump.h"
-#include "api/roles.h"
 #include "api/sessions.h"
 #include "base/check.h"
 #include "base/log.h"
+#include "control/roles.h"
+#include "control/rules.h"
+#include "schema/timestamps.h"
 
 namespace berth::api {
 namespace {
@@ -89,6 +91,20 @@ v1::Server Describe(const Host& host, const Service& service, const Principal& c
   server.set_upload_limit(service.UploadLimit());
   server.set_user(caller.name);
   server.set_role(RoleName(caller.role));
+  if (caller.expiry) *server.mutable_expire_time() = schema::ToTimestamp(*caller.expiry);
+  for (const auto& [queue, rules] : service.rules().queues) {
+    for (const Role role : {Role::kViewer, Role::kUser, Role::kOperator}) {
+      if (caller.scope && caller.HasIn(queue, role))
+        (*server.mutable_queue_roles())[queue] = RoleName(role);
+    }
+  }
+  if (!caller.HasOnServer(Role::kOperator)) server.clear_webhook_problems();
+  // These may name the queues and jobs of anyone.
+  if (!caller.SeesAll()) {
+    server.clear_config_problem();
+    server.clear_bridge_problems();
+    server.clear_database();
+  }
   return server;
 }
 
@@ -119,43 +135,57 @@ Method StopServer(Role role, Host& host, const Service& service) {
       });
 }
 
+// For a method that keeps to the caller's queues, or tells of nobody's jobs.
+Method InQueues(Method method) {
+  method.reach = Reach::kSomeQueue;
+  return method;
+}
+
+Method Audit(Audited audited, Method method) {
+  method.audited = audited;
+  return method;
+}
+
+// For a method that puts its own successes in the audit trail.
+Method Changes(Method method) { return Audit(Audited::kFailures, std::move(method)); }
+
 }  // namespace
 
 std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Agents& agents,
                                 Host& host) {
   std::vector<Method> methods = {
-      Unary("ListJobs", Role::kViewer, service, &Service::ListJobs),
-      Unary("GetJob", Role::kViewer, service, &Service::GetJob),
-      Unary("ExplainJob", Role::kViewer, service, &Service::ExplainJob),
-      WaitJob(Role::kViewer, service),
-      Streamed("WatchEvents", Role::kViewer, loop, service, &Service::WatchEvents),
-      Unary("ListNodes", Role::kViewer, service, &Service::ListNodes),
-      Unary("ListAgents", Role::kViewer, agents, &Agents::List),
-      Unary("ListPools", Role::kViewer, service, &Service::ListPools),
-      Unary("ListQueues", Role::kViewer, service, &Service::ListQueues),
-      Unary("GetUsage", Role::kViewer, service, &Service::GetUsage),
-      GetServer(Role::kViewer, host, service),
+      InQueues(Unary("ListJobs", Role::kViewer, service, &Service::ListJobs)),
+      InQueues(Unary("GetJob", Role::kViewer, service, &Service::GetJob)),
+      InQueues(Unary("ExplainJob", Role::kViewer, service, &Service::ExplainJob)),
+      InQueues(WaitJob(Role::kViewer, service)),
+      InQueues(Streamed("WatchEvents", Role::kViewer, loop, service, &Service::WatchEvents)),
+      InQueues(Unary("ListNodes", Role::kViewer, service, &Service::ListNodes)),
+      InQueues(Unary("ListAgents", Role::kViewer, agents, &Agents::List)),
+      InQueues(Unary("ListPools", Role::kViewer, service, &Service::ListPools)),
+      InQueues(Unary("ListQueues", Role::kViewer, service, &Service::ListQueues)),
+      InQueues(Unary("GetUsage", Role::kViewer, service, &Service::GetUsage)),
+      InQueues(GetServer(Role::kViewer, host, service)),
       GetMetrics(Role::kViewer, host),
 
-      Unary("SubmitJob", Role::kUser, service, &Service::SubmitJob),
-      Unary("SubmitJobs", Role::kUser, service, &Service::SubmitJobs),
-      Unary("CancelJob", Role::kUser, service, &Service::CancelJob),
-      Unary("RequeueJob", Role::kUser, service, &Service::RequeueJob),
-      Unary("HoldJob", Role::kUser, service, &Service::HoldJob),
-      Unary("ReleaseJob", Role::kUser, service, &Service::ReleaseJob),
-      Unary("UpdateJob", Role::kUser, service, &Service::UpdateJob),
-      Streamed("ReadLogs", Role::kUser, loop, service, &Service::ReadLogs),
-      Unary("PutUpload", Role::kUser, service, &Service::PutUpload),
-      OpenSession(Role::kUser, service),
+      InQueues(Changes(Unary("SubmitJob", Role::kUser, service, &Service::SubmitJob))),
+      InQueues(Changes(Unary("SubmitJobs", Role::kUser, service, &Service::SubmitJobs))),
+      InQueues(Changes(Unary("CancelJob", Role::kUser, service, &Service::CancelJob))),
+      InQueues(Changes(Unary("RequeueJob", Role::kUser, service, &Service::RequeueJob))),
+      InQueues(Changes(Unary("HoldJob", Role::kUser, service, &Service::HoldJob))),
+      InQueues(Changes(Unary("ReleaseJob", Role::kUser, service, &Service::ReleaseJob))),
+      InQueues(Changes(Unary("UpdateJob", Role::kUser, service, &Service::UpdateJob))),
+      InQueues(Streamed("ReadLogs", Role::kUser, loop, service, &Service::ReadLogs)),
+      InQueues(Changes(Unary("PutUpload", Role::kUser, service, &Service::PutUpload))),
+      InQueues(Changes(OpenSession(Role::kUser, service))),
 
-      Unary("DrainNode", Role::kOperator, service, &Service::DrainNode),
-      Unary("ResumeNode", Role::kOperator, service, &Service::ResumeNode),
-      Unary("RemoveAgent", Role::kOperator, agents, &Agents::Remove),
-      Unary("CreateToken", Role::kOperator, tokens, &Tokens::Create),
+      Changes(Unary("DrainNode", Role::kOperator, service, &Service::DrainNode)),
+      Changes(Unary("ResumeNode", Role::kOperator, service, &Service::ResumeNode)),
+      Changes(Unary("RemoveAgent", Role::kOperator, agents, &Agents::Remove)),
+      Changes(Unary("CreateToken", Role::kOperator, tokens, &Tokens::Create)),
       Unary("ListTokens", Role::kOperator, tokens, &Tokens::List),
-      Unary("RevokeToken", Role::kOperator, tokens, &Tokens::Revoke),
-      Unary("ListAudit", Role::kOperator, service, &Service::ListAudit),
-      StopServer(Role::kOperator, host, service),
+      Changes(Unary("RevokeToken", Role::kOperator, tokens, &Tokens::Revoke)),
+      InQueues(Unary("ListAudit", Role::kOperator, service, &Service::ListAudit)),
+      Audit(Audited::kAll, StopServer(Role::kOperator, host, service)),
   };
   BERTH_CHECK(std::ssize(methods) == Schema().method_count());
   return methods;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/roles.h"
+#include "api/new_token.h"
 #include "api/secrets.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "berth/internal/records.pb.h"
+#include "control/audit.h"
+#include "control/roles.h"
 #include "schema/timestamps.h"
 
 namespace berth::api {
@@ -15,41 +17,26 @@ namespace {
 
 // A token's setting is this and its id.
 constexpr std::string_view kSettingPrefix = "token/";
-constexpr size_t kIdLength = 10;
 constexpr size_t kSecretLength = 52;
-constexpr size_t kLongestName = 253;
 
 std::string SettingOf(const v1::Token& token) { return std::string(kSettingPrefix) + token.id(); }
 
-Result<> CheckName(const std::string& name) {
-  if (name.size() > kLongestName || Printable(name) != name || Trim(name) != name) {
-    return Invalid("use at most {} printable characters, with no space at either end",
-                   kLongestName);
-  }
-  return {};
+Time ExpiryOf(const v1::Token& token) {
+  return token.has_expire_time() ? schema::FromTimestamp(token.expire_time()) : Time::max();
 }
 
-Result<v1::Token> NewToken(const control::Principal& caller, const v1::CreateTokenRequest& request,
-                           const CheckPool& check_pool, Time now) {
-  v1::Token token;
-  token.set_id(RandomText(kIdLength));
-  token.set_name(request.name());
-  token.set_user(request.user().empty() ? caller.name : request.user());
-  token.set_role(request.role().empty() ? RoleName(control::Role::kUser) : request.role());
-  *token.mutable_create_time() = schema::ToTimestamp(now);
-  BERTH_TRY(InField("name", CheckName(token.name())));
-  BERTH_TRY(InField("user", CheckName(token.user())));
-  if (request.pool().empty()) {
-    BERTH_TRY(InField("role", ParseRole(token.role())));
-    return token;
-  }
-  if (!request.user().empty() || !request.role().empty()) {
-    return InField<v1::Token>("pool", Invalid("a join token acts as nobody: give no user or role"));
-  }
-  BERTH_TRY(InField("pool", check_pool(request.pool())));
-  token.set_pool(request.pool());
-  token.set_role(RoleName(control::Role::kAgent));
-  return token;
+// "token ky4tetwsj0 for ada as user in vision".
+std::string DescribeToken(const v1::Token& token) {
+  if (!token.pool().empty()) return fmt::format("token {} for pool {}", token.id(), token.pool());
+  const std::vector<std::string> queues(token.queues().begin(), token.queues().end());
+  return fmt::format("token {} for {} as {}{}", token.id(), token.user(), token.role(),
+                     queues.empty() ? "" : " in " + Enumerate(queues));
+}
+
+template <typename ByHash>
+auto FindById(ByHash& by_hash, const std::string& id) {
+  return std::ranges::find_if(by_hash,
+                              [&id](const auto& item) { return item.second.token.id() == id; });
 }
 
 }  // namespace
@@ -59,7 +46,7 @@ Result<> Tokens::Restore(const std::map<std::string, std::string>& settings) {
     if (!key.starts_with(kSettingPrefix)) continue;
     internal::TokenRecord record;
     if (!record.ParseFromString(value) ||
-        (record.token().pool().empty() && !ParseRole(record.token().role()))) {
+        (record.token().pool().empty() && !control::ParseRole(record.token().role()))) {
       return Fail(ErrorCode::kInternal, "the database's record {} is damaged", key);
     }
     by_hash_[record.hash()].token = record.token();
@@ -69,19 +56,22 @@ Result<> Tokens::Restore(const std::map<std::string, std::string>& settings) {
 
 void Tokens::Create(const control::Principal& caller, const v1::CreateTokenRequest& request,
                     const Callback<v1::CreateTokenResponse>& done) {
-  const Result<v1::Token> token = NewToken(caller, request, check_pool_, loop_.Now());
+  const Time now = loop_.Now();
+  const Result<v1::Token> token = NewToken(caller, request, {rules_, config_, check_pool_, now});
   if (!token) return done(std::unexpected(token.error()));
+  ForgetLongExpired();
   v1::CreateTokenResponse response;
   *response.mutable_token() = *token;
   response.set_secret("berth_" + RandomText(kSecretLength));
-
-  internal::TokenRecord record;
-  *record.mutable_token() = *token;
-  record.set_hash(Sha256(response.secret()));
-  journal_.Changes().settings[SettingOf(*token)] = record.SerializeAsString();
-  LogInfo("{} created token {} for {} as {}", caller.name, token->id(),
-          token->pool().empty() ? token->user() : "pool " + token->pool(), token->role());
-  journal_.WhenDurable([this, hash = record.hash(), response, done] {
+  const std::string hash = Sha256(response.secret());
+  Save(*token, hash);
+  const std::string what =
+      fmt::format("{}, {}", DescribeToken(*token),
+                  token->has_expire_time() ? "lasting " + FormatDuration(ExpiryOf(*token) - now)
+                                           : "never expiring");
+  LogInfo("{} created {}", caller.name, what);
+  control::Audit(journal_, caller, {"CreateToken", what}, now);
+  journal_.WhenDurable([this, hash, response, done] {
     by_hash_[hash].token = response.token();
     done(response);
   });
@@ -89,6 +79,7 @@ void Tokens::Create(const control::Principal& caller, const v1::CreateTokenReque
 
 void Tokens::List(const control::Principal&, const v1::ListTokensRequest&,
                   const Callback<v1::ListTokensResponse>& done) {
+  ForgetLongExpired();
   v1::ListTokensResponse response;
   for (const auto& [hash, entry] : by_hash_) *response.add_tokens() = entry.token;
   std::ranges::sort(*response.mutable_tokens(), {}, [](const v1::Token& token) {
@@ -100,39 +91,80 @@ void Tokens::List(const control::Principal&, const v1::ListTokensRequest&,
 
 void Tokens::Revoke(const control::Principal& caller, const v1::RevokeTokenRequest& request,
                     const Callback<v1::Token>& done) {
-  const auto found = std::ranges::find(by_hash_, request.id(),
-                                       [](const auto& item) { return item.second.token.id(); });
+  const auto found = FindById(by_hash_, request.id());
   if (found == by_hash_.end()) {
     return done(Fail(ErrorCode::kNotFound, "no token has that id: `berth token ls` lists them"));
   }
   // It stops working at once, also while the store refuses writes.
-  const Entry entry = std::move(by_hash_.extract(found).mapped());
-  for (const std::weak_ptr<Task>& watcher : entry.when_revoked) {
-    if (const auto task = watcher.lock()) (*task)();
-  }
-  LogInfo("{} revoked token {} of {}", caller.name, entry.token.id(), entry.token.user());
+  Entry entry = std::move(by_hash_.extract(found).mapped());
+  LogInfo("{} revoked {}", caller.name, DescribeToken(entry.token));
+  control::Audit(journal_, caller, {"RevokeToken", DescribeToken(entry.token)}, loop_.Now());
   journal_.Changes().settings[SettingOf(entry.token)] = std::nullopt;
+  entry.when_revoked.Notify();
   journal_.WhenDurable([token = entry.token, done] { done(token); });
 }
 
-const v1::Token* Tokens::Find(std::string_view secret) const {
+Result<const v1::Token*> Tokens::Find(std::string_view secret) const {
   const auto found = by_hash_.find(Sha256(secret));
-  return found == by_hash_.end() ? nullptr : &found->second.token;
+  if (found == by_hash_.end()) {
+    return Fail(ErrorCode::kUnauthenticated,
+                "the token is unknown or revoked: ask an operator for a new one");
+  }
+  BERTH_TRY(CheckCurrent(found->second.token));
+  return &found->second.token;
 }
 
 Result<std::string> Tokens::PoolOf(const std::string& id) const {
-  for (const auto& [hash, entry] : by_hash_) {
-    if (entry.token.id() == id && !entry.token.pool().empty()) return entry.token.pool();
+  const auto found = FindById(by_hash_, id);
+  if (found == by_hash_.end() || found->second.token.pool().empty()) {
+    return Fail(ErrorCode::kUnauthenticated, "the token was revoked");
   }
-  return Fail(ErrorCode::kUnauthenticated, "the token was revoked");
+  BERTH_TRY(CheckCurrent(found->second.token));
+  return found->second.token.pool();
+}
+
+Result<> Tokens::Spend(const control::Principal& caller, const std::string& agent) {
+  BERTH_ASSIGN(const std::string pool, PoolOf(caller.token));
+  auto& [hash, entry] = *FindById(by_hash_, caller.token);
+  v1::Token& token = entry.token;
+  if (token.max_uses() != 0 && token.uses() >= token.max_uses()) {
+    return Fail(ErrorCode::kUnauthenticated,
+                "join token {} was for {}, and is used up: ask an operator for a new one",
+                token.id(), Count(token.max_uses(), "agent"));
+  }
+  token.set_uses(token.uses() + 1);
+  Save(token, hash);
+  control::Audit(journal_, caller, {"Join", fmt::format("agent {} in pool {}", agent, pool)},
+                 loop_.Now());
+  return {};
 }
 
 Subscription Tokens::WhenRevoked(std::string_view secret, Task task) {
-  auto& watchers = by_hash_.at(Sha256(secret)).when_revoked;
-  std::erase_if(watchers, [](const std::weak_ptr<Task>& watcher) { return watcher.expired(); });
-  auto subscription = std::make_shared<Task>(std::move(task));
-  watchers.push_back(subscription);
-  return subscription;
+  return by_hash_.at(Sha256(secret)).when_revoked.Add(std::move(task));
+}
+
+Result<> Tokens::CheckCurrent(const v1::Token& token) const {
+  if (loop_.Now() < ExpiryOf(token)) return {};
+  const auto since = std::chrono::floor<std::chrono::seconds>(loop_.Now() - ExpiryOf(token));
+  return Fail(ErrorCode::kUnauthenticated, "{} expired {}: ask an operator for a new one",
+              DescribeToken(token),
+              since.count() == 0 ? "just now" : FormatDuration(since) + " ago");
+}
+
+void Tokens::Save(const v1::Token& token, const std::string& hash) {
+  internal::TokenRecord record;
+  *record.mutable_token() = token;
+  record.set_hash(hash);
+  journal_.Changes().settings[SettingOf(token)] = record.SerializeAsString();
+}
+
+void Tokens::ForgetLongExpired() {
+  std::erase_if(by_hash_, [this](const auto& item) {
+    const v1::Token& token = item.second.token;
+    if (ExpiryOf(token) > loop_.Now() - kExpiredKept) return false;
+    journal_.Changes().settings[SettingOf(token)] = std::nullopt;
+    return true;
+  });
 }
 
 }  // namespace berth::api

@@ -15,6 +15,8 @@ berth_library(control
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema PkgConfig::lz4)
 
+target_sources(berth_control PRIVATE audit.cc discretion.cc roles.cc)
+
 berth_test(control
   SOURCES access_test.cc arrays_test.cc attempts_test.cc controller_test.cc followers_test.cc
           grants_test.cc healing_test.cc nodes_test.cc packer_test.cc prerequisites_test.cc submissions_test.cc

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "control/discretion.h"
 #include "control/then.h"
 #include "schema/job_rules.h"
 
@@ -11,10 +12,38 @@ namespace {
 
 constexpr size_t kLongestReason = 500;
 
+Result<> CheckMayAct(const Principal& caller, JobId id, const std::string& owner,
+                     const std::string& queue) {
+  if (caller.MayActFor(owner, queue)) return {};
+  if (!caller.Sees(queue)) return NoSuchJobFor(caller, id, 0);
+  if (caller.name == owner) {
+    return Fail(ErrorCode::kDenied, "{} only views queue {}: ask an operator for the role user",
+                owner, queue);
+  }
+  return Fail(ErrorCode::kDenied, "job {} is {}'s: only they and operators may act on it", id,
+              owner);
+}
+
 Result<> CheckMayAct(const Principal& caller, const JobRecord& job) {
-  if (caller.MayActFor(job.definition.owner(), job.definition.spec().queue())) return {};
-  return Fail(ErrorCode::kDenied, "job {} is {}'s: only they and operators may act on it", job.id,
-              job.definition.owner());
+  return CheckMayAct(caller, job.id, job.definition.owner(), job.definition.spec().queue());
+}
+
+std::string DescribeIndices(const v1::JobIndicesRequest& request) {
+  return request.index().empty() ? "" : "index " + request.index();
+}
+
+std::string DescribeUpdate(const v1::UpdateJobRequest& request) {
+  std::vector<std::string> changes;
+  if (request.has_priority()) changes.push_back(fmt::format("priority {}", request.priority()));
+  if (request.has_time()) changes.push_back("time " + request.time());
+  if (request.has_queue()) changes.push_back("queue " + request.queue());
+  return Join(changes, ", ");
+}
+
+// How many more would wait. The indices are those of an array.
+uint64_t CountRequeued(const JobRecord& job, const Indices& indices) {
+  if (!job.is_array()) return 1;
+  return schema::CountOf(schema::Difference(indices, WaitingOf(job.status.array())));
 }
 
 std::unexpected<Error> WrongState(const JobRecord& job, std::string_view rule) {
@@ -40,17 +69,21 @@ void Actions::Cancel(const Principal& caller, const v1::JobIndicesRequest& reque
     CancelJob(job, message);
     return {};
   };
-  Act(caller, request.id(), IfEnded::kAccept, cancel, done);
+  Act(caller, {.method = "CancelJob", .detail = DescribeIndices(request), .job = request.id()},
+      IfEnded::kAccept, cancel, done);
 }
 
 void Actions::Requeue(const Principal& caller, const v1::JobIndicesRequest& request,
                       const Callback<v1::Job>& done) {
   const auto requeue = [&](JobRecord& job) -> Result<> {
     BERTH_ASSIGN(const Indices indices, ChooseForRequeue(caller, job, request.index()));
+    BERTH_TRY(admission_.CheckRoomToWait(job.definition.owner(), CountRequeued(job, indices)));
     return RequeueJob(job, indices, "requeued by " + caller.name);
   };
   if (jobs_.Find(request.id()) != nullptr) {
-    return Act(caller, request.id(), IfEnded::kAccept, requeue, done);
+    return Act(caller,
+               {.method = "RequeueJob", .detail = DescribeIndices(request), .job = request.id()},
+               IfEnded::kAccept, requeue, done);
   }
   // Two readers could each revive the job, the second with a record that is out of date.
   if (!reviving_.insert(request.id()).second) {
@@ -58,7 +91,7 @@ void Actions::Requeue(const Principal& caller, const v1::JobIndicesRequest& requ
         [this, caller, request, done] { Requeue(caller, request, done); });
   }
   jobs_.journal().WhenDurable([this, caller, request, done] {
-    queries_.ReadJob(request.id(), [this, caller, request, done](Result<JobRecord> job) {
+    queries_.ReadJob(caller, request.id(), [this, caller, request, done](Result<JobRecord> job) {
       reviving_.erase(request.id());
       if (!job) return done(std::unexpected(job.error()));
       RequeueEnded(caller, request, *std::move(job), done);
@@ -68,12 +101,15 @@ void Actions::Requeue(const Principal& caller, const v1::JobIndicesRequest& requ
 
 void Actions::Hold(const Principal& caller, const v1::JobRequest& request,
                    const Callback<v1::Job>& done) {
-  ActOnIndex(caller, request, [&](JobRecord& job) { return HoldJob(job, caller.name); }, done);
+  ActOnIndex(
+      caller, "HoldJob", request, [&](JobRecord& job) { return HoldJob(job, caller.name); }, done);
 }
 
 void Actions::Release(const Principal& caller, const v1::JobRequest& request,
                       const Callback<v1::Job>& done) {
-  ActOnIndex(caller, request, [&](JobRecord& job) { return ReleaseJob(job, caller.name); }, done);
+  ActOnIndex(
+      caller, "ReleaseJob", request, [&](JobRecord& job) { return ReleaseJob(job, caller.name); },
+      done);
 }
 
 void Actions::Update(const Principal& caller, const v1::UpdateJobRequest& request,
@@ -83,9 +119,10 @@ void Actions::Update(const Principal& caller, const v1::UpdateJobRequest& reques
       return Refuse("queue", "a task stays in its array's queue: move job {} instead",
                     job.definition.task().array());
     }
-    return UpdateJob(job, request);
+    return UpdateJob(caller, job, request);
   };
-  Act(caller, request.id(), IfEnded::kRefuse, update, done);
+  Act(caller, {.method = "UpdateJob", .detail = DescribeUpdate(request), .job = request.id()},
+      IfEnded::kRefuse, update, done);
 }
 
 void Actions::Drain(const Principal& caller, const v1::DrainNodeRequest& request,
@@ -96,9 +133,10 @@ void Actions::Drain(const Principal& caller, const v1::DrainNodeRequest& request
   const std::string message =
       fmt::format("drained by {}{}{}", caller.name, request.reason().empty() ? "" : ": ",
                   Printable(request.reason()));
-  controller_.WhenNodesKnown(Then(done, [this, request, message, done] {
+  controller_.WhenNodesKnown(Then(done, [this, caller, request, message, done] {
     const Result<> drained = controller_.nodes().Drain(request.name(), message);
     if (!drained) return done(std::unexpected(drained.error()));
+    Record(caller, {"DrainNode", request.name() + (request.evict() ? ", evicting its jobs" : "")});
     if (request.evict()) {
       controller_.attempts().Vacate(request.name(),
                                     fmt::format("{} was {}", request.name(), message));
@@ -107,40 +145,60 @@ void Actions::Drain(const Principal& caller, const v1::DrainNodeRequest& request
   }));
 }
 
-void Actions::Resume(const v1::ResumeNodeRequest& request, const Callback<v1::Node>& done) {
-  controller_.WhenNodesKnown(Then(done, [this, request, done] {
+void Actions::Resume(const Principal& caller, const v1::ResumeNodeRequest& request,
+                     const Callback<v1::Node>& done) {
+  controller_.WhenNodesKnown(Then(done, [this, caller, request, done] {
     const Result<> resumed = controller_.nodes().Resume(request.name());
     if (!resumed) return done(std::unexpected(resumed.error()));
+    Record(caller, {"ResumeNode", request.name()});
     AnswerWithNode(request.name(), done);
   }));
 }
 
-void Actions::Act(const Principal& caller, JobId id, IfEnded if_ended, const Action& action,
+void Actions::Act(const Principal& caller, Deed deed, IfEnded if_ended, const Action& action,
                   const Callback<v1::Job>& done) {
+  const JobId id = deed.job;
   JobRecord* job = jobs_.Find(id);
   if (job != nullptr) {
+    deed.queue = job->definition.spec().queue();
     Result<> acted = CheckMayAct(caller, *job);
     if (acted) acted = action(*job);
     if (!acted) return done(std::unexpected(acted.error()));
+    Record(caller, deed);
+    return AnswerWithJob(caller, id, done);
   }
-  const bool refuse = job == nullptr && if_ended == IfEnded::kRefuse;
-  jobs_.journal().WhenDurable([this, caller, id, refuse, done] {
-    queries_.GetJob(caller, id, Then(done, [refuse, done](v1::Job view) {
-                      if (!refuse) return done(std::move(view));
-                      done(Fail(ErrorCode::kRefused, "job {} has already ended ({})", view.id(),
-                                v1::Job::State_Name(view.state())));
-                    }));
-  });
+  AnswerWithJob(caller, id, Then(done, [caller, if_ended, done](v1::Job view) {
+                  const Result<> allowed =
+                      CheckMayAct(caller, view.id(), view.owner(), view.queue());
+                  if (!allowed) return done(std::unexpected(allowed.error()));
+                  if (if_ended == IfEnded::kAccept) return done(std::move(view));
+                  done(Fail(ErrorCode::kRefused, "job {} has already ended ({})", view.id(),
+                            v1::Job::State_Name(view.state())));
+                }));
 }
 
-void Actions::ActOnIndex(const Principal& caller, const v1::JobRequest& request,
+void Actions::ActOnIndex(const Principal& caller, const char* method, const v1::JobRequest& request,
                          const Action& action, const Callback<v1::Job>& done) {
-  const JobId id = request.has_index()
-                       ? controller_.arrays().FindTask(request.id(), request.index())
-                       : request.id();
-  if (id != 0 || !request.has_index()) return Act(caller, id, IfEnded::kRefuse, action, done);
-  done(Fail(ErrorCode::kRefused, "job {} has no index {} in line now: act on the whole job",
-            request.id(), request.index()));
+  JobId id = request.id();
+  // Whatever keeps the caller from the array is said of the array.
+  if (const JobRecord* array = jobs_.Find(id);
+      request.has_index() && array != nullptr && CheckMayAct(caller, *array)) {
+    id = controller_.arrays().FindTask(id, request.index());
+    if (id == 0) {
+      return done(Fail(ErrorCode::kRefused,
+                       "job {} has no index {} in line now: act on the whole job", request.id(),
+                       request.index()));
+    }
+  }
+  Act(caller, {.method = method, .job = id}, IfEnded::kRefuse, action, done);
+}
+
+void Actions::Record(const Principal& caller, const Deed& deed) {
+  Audit(jobs_.journal(), caller, deed, loop_.Now());
+}
+
+void Actions::AnswerWithJob(const Principal& caller, JobId id, const Callback<v1::Job>& done) {
+  jobs_.journal().WhenDurable([this, caller, id, done] { queries_.GetJob(caller, id, done); });
 }
 
 Result<> Actions::ForTasks(JobId array, const Indices& indices, const Action& action) {
@@ -170,6 +228,7 @@ Result<> Actions::CancelArray(JobRecord& array, const std::string& indices,
     jobs_.Move(array, v1::Job::stopping, reasons::kCancelled, message);
   }
   controller_.arrays().CancelUnmade(array, chosen);
+  controller_.prerequisites().ReviewTasks(array);
   controller_.arrays().EndIfDone(array);
   return ForTasks(array.id, chosen, [&](JobRecord& task) -> Result<> {
     CancelJob(task, message);
@@ -230,11 +289,15 @@ void Actions::RequeueEnded(const Principal& caller, const v1::JobIndicesRequest&
   }
   const Result<Indices> indices = ChooseForRequeue(caller, job, request.index());
   if (!indices) return done(std::unexpected(indices.error()));
+  const Result<> has_room =
+      admission_.CheckRoomToWait(job.definition.owner(), CountRequeued(job, *indices));
+  if (!has_room) return done(std::unexpected(has_room.error()));
+  const Deed deed = Deed::On(job, "RequeueJob", DescribeIndices(request));
   const Result<> requeued =
       RequeueJob(jobs_.Revive(std::move(job)), *indices, "requeued by " + caller.name);
   if (!requeued) return done(std::unexpected(requeued.error()));
-  jobs_.journal().WhenDurable(
-      [this, caller, id = request.id(), done] { queries_.GetJob(caller, id, done); });
+  Record(caller, deed);
+  AnswerWithJob(caller, request.id(), done);
 }
 
 Result<> Actions::HoldJob(JobRecord& job, const std::string& by) {
@@ -259,8 +322,9 @@ Result<> Actions::ReleaseJob(JobRecord& job, const std::string& by) {
 }
 
 // Of an array, the tasks that run stay as they are.
-Result<> Actions::UpdateJob(JobRecord& job, const v1::UpdateJobRequest& request) {
-  BERTH_ASSIGN(internal::JobDefinition changed, admission_.Amend(job, request));
+Result<> Actions::UpdateJob(const Principal& caller, JobRecord& job,
+                            const v1::UpdateJobRequest& request) {
+  BERTH_ASSIGN(internal::JobDefinition changed, admission_.Amend(caller, job, request));
   const bool retimed = changed.time_limit_micros() != job.definition.time_limit_micros();
   const bool moves = changed.spec().queue() != job.definition.spec().queue();
   if (job.state() == v1::Job::stopping) return WrongState(job, "can no longer be changed");
@@ -269,10 +333,12 @@ Result<> Actions::UpdateJob(JobRecord& job, const v1::UpdateJobRequest& request)
   if (retimed) {
     const Duration limit(changed.time_limit_micros());
     if (const auto delayed = scheduler.SetLimit(job.id, limit, loop_.Now())) {
+      std::vector<JobId> delayed_jobs = {*delayed};
+      HideUnseen(caller, jobs_, delayed_jobs);
       return Refuse("time",
-                    "a limit of {} would delay job {}, which has reserved this job's room: ask "
+                    "a limit of {} would delay {}, which has reserved this job's room: ask "
                     "for less",
-                    FormatDuration(limit), *delayed);
+                    FormatDuration(limit), NameIfSeen(delayed_jobs[0]));
     }
   }
   if (changed.spec().priority() != job.definition.spec().priority()) {
@@ -286,7 +352,7 @@ Result<> Actions::UpdateJob(JobRecord& job, const v1::UpdateJobRequest& request)
   if (retimed && job.active()) controller_.attempts().OnTimeLimitChanged(job);
   if (moves) controller_.Replan(job);
   return ForTasks(job.id, job.status.array().waiting(),
-                  [&](JobRecord& task) { return UpdateJob(task, request); });
+                  [&](JobRecord& task) { return UpdateJob(caller, task, request); });
 }
 
 }  // namespace berth::control

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "control/admission.h"
+#include "control/audit.h"
 #include "control/queries.h"
 
 namespace berth::control {
@@ -24,19 +25,22 @@ class Actions {
 
   void Drain(const Principal& caller, const v1::DrainNodeRequest& request,
              const Callback<v1::Node>& done);
-  void Resume(const v1::ResumeNodeRequest& request, const Callback<v1::Node>& done);
+  void Resume(const Principal& caller, const v1::ResumeNodeRequest& request,
+              const Callback<v1::Node>& done);
 
  private:
   using Action = std::function<Result<>(JobRecord&)>;
   enum class IfEnded { kAccept, kRefuse };
 
-  // Applies `action` to an unfinished job, and answers with the job.
-  void Act(const Principal& caller, JobId id, IfEnded if_ended, const Action& action,
+  // Applies `action` to the deed's job if that is unfinished, and answers with the job.
+  void Act(const Principal& caller, Deed deed, IfEnded if_ended, const Action& action,
            const Callback<v1::Job>& done);
-  void ActOnIndex(const Principal& caller, const v1::JobRequest& request, const Action& action,
-                  const Callback<v1::Job>& done);
+  void ActOnIndex(const Principal& caller, const char* method, const v1::JobRequest& request,
+                  const Action& action, const Callback<v1::Job>& done);
   // Applies `action` to the array's unfinished tasks among `indices`.
   Result<> ForTasks(JobId array, const Indices& indices, const Action& action);
+  void Record(const Principal& caller, const Deed& deed);
+  void AnswerWithJob(const Principal& caller, JobId id, const Callback<v1::Job>& done);
   void AnswerWithNode(const std::string& name, const Callback<v1::Node>& done);
 
   void CancelJob(JobRecord& job, const std::string& message);
@@ -48,7 +52,7 @@ class Actions {
                     const Callback<v1::Job>& done);
   Result<> HoldJob(JobRecord& job, const std::string& by);
   Result<> ReleaseJob(JobRecord& job, const std::string& by);
-  Result<> UpdateJob(JobRecord& job, const v1::UpdateJobRequest& request);
+  Result<> UpdateJob(const Principal& caller, JobRecord& job, const v1::UpdateJobRequest& request);
 
   Loop& loop_;
   Controller& controller_;

@@ -6,10 +6,12 @@
 #include "base/text.h"
 #include "control/chances.h"
 #include "control/controller.h"
+#include "control/discretion.h"
 #include "control/grants.h"
 #include "control/misses.h"
 #include "control/obstacles.h"
 #include "schema/config_rules.h"
+#include "schema/indices.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {
@@ -48,10 +50,11 @@ bool WantsDefaultImage(const Sites& sites, const internal::JobDefinition& job) {
 
 Result<> ApplyCourse(const schema::Course& course, JobId last_job,
                      internal::JobDefinition& definition) {
-  for (const auto& [job, on] : course.dependencies) {
+  for (const auto& [job, on, index] : course.dependencies) {
     if (job > last_job) return Refuse("after", "there is no job {}: `berth ls` lists jobs", job);
     internal::Dependency& dependency = *definition.add_dependencies();
     dependency.set_job(job);
+    if (index) dependency.set_index(*index);
     if (on == schema::Dependency::On::kFailure) dependency.set_on(internal::Dependency::FAILURE);
     if (on == schema::Dependency::On::kAny) dependency.set_on(internal::Dependency::ANY);
   }
@@ -59,6 +62,41 @@ Result<> ApplyCourse(const schema::Course& course, JobId last_job,
   definition.set_start_timeout_micros(course.start_timeout.count());
   definition.set_warn_signal(course.warn_signal);
   definition.set_warn_before_micros(course.warn_before.count());
+  return {};
+}
+
+// For a job that names none: the default queue, or else the only one that its owner may use.
+Result<std::string> ChooseQueue(const Principal& owner, const Rules& rules) {
+  std::string usual(schema::kDefaultQueue);
+  if (owner.HasIn(usual, Role::kUser)) return usual;
+  const std::vector<std::string> own = OpenQueuesOf(owner, Role::kUser, rules);
+  if (own.size() == 1) return own[0];
+  if (own.empty()) {
+    return Fail(ErrorCode::kDenied, "none of {}'s queues exists any more: ask an operator",
+                owner.name);
+  }
+  return InField<std::string>(
+      "queue", Invalid("{} has several queues: choose {}", owner.name, Enumerate(own, "or")));
+}
+
+// The queue, if the caller may put a job of `owner` there.
+Result<const QueueRules*> EnterQueue(const Principal& caller, const std::string& owner,
+                                     const std::string& queue, const Rules& rules) {
+  BERTH_TRY(CheckHasIn(caller, queue, caller.name == owner ? Role::kUser : Role::kOperator, rules));
+  // The usual hint would name the queues of others.
+  if (!caller.SeesAll() && !rules.queues.contains(queue)) {
+    return InField<const QueueRules*>(
+        "queue", Fail(ErrorCode::kRefused, "queue {} exists no more: ask an operator", queue));
+  }
+  return InField("queue", rules.FindOpenQueue(queue));
+}
+
+// A job that states no priority gets at most the cap, as does one whose priority another system
+// set.
+Result<> ApplyPriorityCap(const QueueRules& queue, internal::JobDefinition& definition) {
+  Result<> allowed = CheckPriority(definition.spec(), queue);
+  if (allowed || (definition.spec().has_priority() && definition.bridge().empty())) return allowed;
+  definition.mutable_spec()->set_priority(*queue.max_priority);
   return {};
 }
 
@@ -76,6 +114,11 @@ Result<> ApplyUpload(const UploadSizes& uploads, internal::JobDefinition& defini
 }
 
 }  // namespace
+
+uint64_t CountTasks(const v1::JobSpec& admitted) {
+  if (!admitted.has_array()) return 1;
+  return schema::CountOf(schema::ParseArray(admitted.array()).value().indices);
+}
 
 Admission::Admission(Controller& controller, bool observes, const ServiceOptions& options)
     : controller_(controller),
@@ -100,8 +143,12 @@ Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Occasion& occ
   definition.set_by_server_user(occasion.owner.uid == options_.server_uid);
   definition.set_submit_micros(occasion.now.time_since_epoch().count());
   v1::JobSpec& spec = *definition.mutable_spec() = std::move(checked.spec);
-  if (spec.queue().empty()) spec.set_queue(std::string(schema::kDefaultQueue));
-  BERTH_ASSIGN(const QueueRules* queue, InField("queue", rules_.FindOpenQueue(spec.queue())));
+  if (spec.queue().empty()) {
+    BERTH_ASSIGN(*spec.mutable_queue(), ChooseQueue(occasion.owner, rules_));
+  }
+  BERTH_ASSIGN(const QueueRules* queue,
+               EnterQueue(occasion.owner, definition.owner(), spec.queue(), rules_));
+  BERTH_TRY(ApplyPriorityCap(*queue, definition));
   BERTH_TRY(CheckPoolExists(rules_, spec));
   BERTH_TRY(ApplyTimeLimit(checked.time_limit, *queue, definition));
   BERTH_TRY(ApplyCourse(checked.course, occasion.last_job, definition));
@@ -141,7 +188,7 @@ Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Occasion& occ
   return job;
 }
 
-Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
+Result<internal::JobDefinition> Admission::Amend(const Principal& caller, const JobRecord& job,
                                                  const v1::UpdateJobRequest& changes) const {
   if (!changes.has_priority() && !changes.has_time() && !changes.has_queue()) {
     return Invalid("there is nothing to change: give a priority, a time or a queue");
@@ -163,8 +210,13 @@ Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
     limit = checked.time_limit;
   }
   if (changes.has_time() || changes.has_queue()) {
-    BERTH_ASSIGN(const QueueRules* queue, InField("queue", rules_.FindOpenQueue(spec.queue())));
+    BERTH_ASSIGN(const QueueRules* queue,
+                 EnterQueue(caller, job.definition.owner(), spec.queue(), rules_));
     BERTH_TRY(ApplyTimeLimit(limit, *queue, changed.definition));
+  }
+  if (const auto queue = rules_.queues.find(spec.queue()); queue != rules_.queues.end()) {
+    if (changes.has_priority()) BERTH_TRY(CheckPriority(spec, queue->second));
+    if (changes.has_queue()) BERTH_TRY(ApplyPriorityCap(queue->second, changed.definition));
   }
   if (changes.has_queue() && !job.active()) {
     BERTH_TRY(CheckGrants(rules_, changed));
@@ -174,13 +226,34 @@ Result<internal::JobDefinition> Admission::Amend(const JobRecord& job,
 }
 
 Result<> Admission::Readmit(const JobRecord& job, const Principal& caller) const {
-  BERTH_TRY(rules_.FindOpenQueue(job.definition.spec().queue()));
+  const v1::JobSpec& spec = job.definition.spec();
+  Result<const QueueRules*> queue =
+      EnterQueue(caller, job.definition.owner(), spec.queue(), rules_);
+  if (!queue) return Fail(queue.error().code, "{}", queue.error().message);
+  if (!CheckPriority(spec, **queue)) {
+    return Fail(ErrorCode::kRefused,
+                "job {} has priority {}, and queue {} now allows at most {}: submit it anew",
+                job.Name(), spec.priority(), spec.queue(), *(*queue)->max_priority);
+  }
   BERTH_TRY(CheckGrants(rules_, job));
   BERTH_TRY(CheckPoolExists(rules_, job.definition.spec()));
   if (!sites_.has_own_machine() || job.definition.no_local_account()) return {};
   if (options_.tenancy == Tenancy::kShared) return CheckHasAccount(job);
   internal::JobDefinition unused;
   return ChooseAccount(caller, unused);
+}
+
+Result<> Admission::CheckRoomToWait(const std::string& owner, uint64_t more) const {
+  constexpr unsigned kSecondsToDrain = 60;
+  const uint64_t waiting = controller_.jobs().WaitingOf(owner);
+  if (more == 0 || waiting + more <= rules_.most_waiting) return {};
+  std::unexpected<Error> refusal = Fail(
+      ErrorCode::kExhausted,
+      "{} has {} waiting, and {} more would pass the limit of {}: let some start, cancel some, or "
+      "ask an operator to raise limits.waitingJobsPerUser",
+      owner, Count(static_cast<int64_t>(waiting), "job"), more, rules_.most_waiting);
+  if (more <= rules_.most_waiting) refusal.error().retry_after_seconds = kSecondsToDrain;
+  return refusal;
 }
 
 std::vector<std::string> Admission::Remarks(const JobRecord& job) const {

@@ -9,6 +9,9 @@
 
 namespace berth::control {
 
+// How many jobs it stands for: 1, unless it is an array.
+uint64_t CountTasks(const v1::JobSpec& admitted);
+
 // Decides whether this server takes a job, and fills in what the job leaves unstated. Errors name
 // the field as the submitter wrote it.
 class Admission {
@@ -29,10 +32,12 @@ class Admission {
   // The record has no number and no status yet.
   Result<JobRecord> Admit(const v1::JobSpec& given, const Occasion& occasion) const;
   // The job's definition with the changes, if it would be admitted so.
-  Result<internal::JobDefinition> Amend(const JobRecord& job,
+  Result<internal::JobDefinition> Amend(const Principal& caller, const JobRecord& job,
                                         const v1::UpdateJobRequest& changes) const;
   // Whether the server, which may have been started otherwise since, would take the job again.
   Result<> Readmit(const JobRecord& job, const Principal& caller) const;
+  // Whether so many more of the owner's jobs may wait.
+  Result<> CheckRoomToWait(const std::string& owner, uint64_t more) const;
 
   // What the owner of an admitted job should be told at once.
   std::vector<std::string> Remarks(const JobRecord& job) const;

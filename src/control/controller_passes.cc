@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "control/audit.h"
 #include "control/controller.h"
+#include "control/discretion.h"
 #include "control/grants.h"
 #include "schema/job_rules.h"
 
@@ -13,12 +15,23 @@ namespace {
 // Of a larger plan, the first jobs start while the rest are recorded, and no commit grows huge.
 constexpr size_t kMostStartsPerCommit = 256;
 
-std::string DescribeEviction(const core::Eviction& eviction) {
+std::string DescribeEviction(const core::Eviction& eviction, const std::string& beneficiary) {
   const char* why = eviction.cause == core::EvictionCause::kPriority ? "has a higher priority"
                     : eviction.cause == core::EvictionCause::kReclaim
                         ? "is taking back its queue's guarantee"
                         : "had reserved the room";
-  return fmt::format("evicted for job {}, which {}", eviction.beneficiary, why);
+  return fmt::format("evicted for {}, which {}", beneficiary, why);
+}
+
+// The entry has no queue, since it names the jobs of two.
+void AuditEviction(const core::Eviction& eviction, JobTable& jobs, Time now) {
+  const JobRecord* beneficiary = jobs.Find(eviction.beneficiary);
+  const Principal cause{.name = beneficiary == nullptr ? "" : beneficiary->definition.owner()};
+  Audit(jobs.journal(), cause,
+        {.method = "Evict",
+         .detail = DescribeEviction(eviction, NameIfSeen(eviction.beneficiary)),
+         .job = eviction.victim},
+        now);
 }
 
 }  // namespace
@@ -41,7 +54,11 @@ void Controller::Pass() {
   core::Plan plan = scheduler_.Pass(loop_.Now());
   if (options_.observer != nullptr) options_.observer->OnPassEnded();
   for (const core::Eviction& eviction : plan.evictions) {
-    attempts_.Stop(*jobs_.Find(eviction.victim), reasons::kEvicted, DescribeEviction(eviction));
+    JobRecord& victim = *jobs_.Find(eviction.victim);
+    const std::string& queue = victim.definition.spec().queue();
+    attempts_.Stop(victim, reasons::kEvicted,
+                   DescribeEviction(eviction, NameForQueue(queue, jobs_, eviction.beneficiary)));
+    if (options_.keeps_records) AuditEviction(eviction, jobs_, loop_.Now());
   }
   std::ranges::move(plan.starts, std::back_inserter(to_begin_));
   BeginSome();

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "control/array_status.h"
+#include "control/discretion.h"
 #include "control/obstacles.h"
 #include "schema/job_rules.h"
 #include "schema/timestamps.h"
@@ -14,13 +15,26 @@ namespace {
 constexpr size_t kMostJobsNamed = 4;
 
 // "job 7", "jobs 7 and 9", "jobs 7, 9, 11 and 20 others".
+std::string ListJobNames(std::vector<std::string> names) {
+  if (const size_t all = names.size(); all > kMostJobsNamed) {
+    names.resize(kMostJobsNamed - 1);
+    names.push_back(fmt::format("{} others", all - names.size()));
+  }
+  return (names.size() == 1 ? "job " : "jobs ") + Enumerate(names);
+}
+
+// The same, perhaps followed by "and 2 jobs of other queues".
 std::string NameJobs(const std::vector<JobId>& jobs) {
-  const size_t named = jobs.size() > kMostJobsNamed ? kMostJobsNamed - 1 : jobs.size();
   std::vector<std::string> names;
-  names.reserve(named + 1);
-  for (size_t i = 0; i < named; ++i) names.push_back(std::to_string(jobs[i]));
-  if (named < jobs.size()) names.push_back(fmt::format("{} others", jobs.size() - named));
-  return (jobs.size() == 1 ? "job " : "jobs ") + Enumerate(names);
+  for (const JobId id : jobs) {
+    if (id != kUnseenJob) names.push_back(std::to_string(id));
+  }
+  const size_t unseen = jobs.size() - names.size();
+  std::vector<std::string> parts;
+  if (!names.empty()) parts.push_back(ListJobNames(std::move(names)));
+  if (unseen == 1) parts.push_back(NameIfSeen(kUnseenJob));
+  if (unseen > 1) parts.push_back(fmt::format("{} jobs of other queues", unseen));
+  return Enumerate(parts);
 }
 
 // The server's time zone may not be the reader's, so the wait is given too.
@@ -83,11 +97,11 @@ std::string DescribeDependencies(const JobRecord& job) {
   for (const auto& [on, verb] : {std::pair(internal::Dependency::SUCCESS, "succeed"),
                                  std::pair(internal::Dependency::FAILURE, "fail"),
                                  std::pair(internal::Dependency::ANY, "end")}) {
-    std::vector<JobId> jobs;
+    std::vector<std::string> jobs;
     for (const internal::Dependency& each : job.status.unmet()) {
-      if (each.on() == on) jobs.push_back(each.job());
+      if (each.on() == on) jobs.push_back(JobName(each.job(), each.has_index(), each.index()));
     }
-    if (!jobs.empty()) parts.push_back(fmt::format("for {} to {}", NameJobs(jobs), verb));
+    if (!jobs.empty()) parts.push_back(fmt::format("for {} to {}", ListJobNames(jobs), verb));
   }
   return "it waits " + Enumerate(parts);
 }
@@ -122,7 +136,9 @@ v1::Explanation ExplainWait(const JobRecord& job, const core::Explanation& facts
     (*explanation.mutable_excluded_nodes())[rule] = nodes;
   }
   if (facts.obstacle.other_job != 0) explanation.add_waits_for(facts.obstacle.other_job);
-  for (const JobId other : facts.waits_for) explanation.add_waits_for(other);
+  for (const JobId other : facts.waits_for) {
+    if (other != kUnseenJob) explanation.add_waits_for(other);
+  }
   if (const auto estimate = ToEstimate(facts)) *explanation.mutable_estimate() = *estimate;
   for (std::string& advice : Advise(job, facts.remedies)) explanation.add_advice(std::move(advice));
   return explanation;
@@ -154,6 +170,14 @@ v1::Explanation ExplainState(const JobRecord& job) {
     explanation.add_advice(fmt::format("`berth release {}` puts it back in line.", job.id));
   }
   return explanation;
+}
+
+void AllowForCap(const Rules& rules, const JobRecord& job, core::Remedies& remedies) {
+  const auto queue = rules.queues.find(job.definition.spec().queue());
+  if (queue != rules.queues.end() &&
+      remedies.priority > queue->second.max_priority.value_or(INT32_MAX)) {
+    remedies.priority.reset();
+  }
 }
 
 std::optional<v1::Estimate> ToEstimate(const core::Explanation& facts) {

@@ -6,6 +6,7 @@
 
 #include "control/chances.h"
 #include "control/job_record.h"
+#include "control/rules.h"
 #include "core/explanation.h"
 
 namespace berth::control {
@@ -25,6 +26,9 @@ inline void AllowForGrace(Duration grace, core::Explanation& facts) {
   if (facts.estimate == facts.starts_by) *facts.estimate += grace;
   *facts.starts_by += grace;
 }
+
+// A priority that its queue does not allow is no remedy.
+void AllowForCap(const Rules& rules, const JobRecord& job, core::Remedies& remedies);
 
 std::optional<v1::Estimate> ToEstimate(const core::Explanation& facts);
 // What the job's state has to say, with what holds it back or its starting replicas wait for.

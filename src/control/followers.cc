@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "control/audit.h"
+#include "control/discretion.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {
@@ -82,7 +84,7 @@ class EndFollower final : public Follower<v1::Job> {
         Wake();
       });
     }
-    context().queries.ReadJob(JobKey::Of(request_),
+    context().queries.ReadJob(caller_, JobKey::Of(request_),
                               Then([this](const JobRecord& job) { OnJob(job); }));
   }
 
@@ -133,13 +135,17 @@ class LogFollower final : public Follower<v1::LogChunk> {
   // The job is read before its output, so that one seen to have ended has no more to come.
   void Look() override {
     if (last_sequence_) return ReadChunks();
-    context().queries.ReadJob(JobKey::Of(request_),
+    context().queries.ReadJob(caller_, JobKey::Of(request_),
                               Then([this](const JobRecord& job) { OnJob(job); }));
   }
 
   void OnJob(const JobRecord& job) {
     const Result<> allowed = CheckLogRequest(job, caller_, request_);
     if (!allowed) return Deliver(std::unexpected(allowed.error()));
+    if (output_.job == 0 && caller_.name != job.definition.owner() && !caller_.via.empty()) {
+      Audit(context().jobs.journal(), caller_,
+            Deed::On(job, "ReadLogs", "of " + job.definition.owner()), context().loop.Now());
+    }
     output_ = OutputOf(job);
     if (!request_.follow() || schema::HasEnded(job.state())) {
       last_sequence_ = job.status.last_log_sequence();
@@ -177,8 +183,10 @@ class LogFollower final : public Follower<v1::LogChunk> {
 
 class EventFollower final : public Follower<v1::Event> {
  public:
-  EventFollower(const FollowerContext& context, const v1::WatchEventsRequest& request)
+  EventFollower(const FollowerContext& context, Principal caller,
+                const v1::WatchEventsRequest& request)
       : Follower(context, JobTable::kAnyEvent),
+        caller_(std::move(caller)),
         job_(request.job_id()),
         after_(request.has_after() ? request.after() : context.jobs.last_durable_event()) {}
 
@@ -186,7 +194,7 @@ class EventFollower final : public Follower<v1::Event> {
   static constexpr size_t kEventsPerRead = 500;
 
   void Look() override {
-    if (job_ > context().jobs.last_job()) return Deliver(NoSuchJob(job_, 0));
+    if (job_ > context().jobs.last_job()) return Deliver(NoSuchJobFor(caller_, job_, 0));
     const uint64_t latest = context().jobs.last_event();
     if (after_ > latest) {
       return Deliver(InField<std::vector<v1::Event>>(
@@ -205,12 +213,16 @@ class EventFollower final : public Follower<v1::Event> {
                           after_));
     }
     after_ = events.back().sequence();
-    std::erase_if(events,
-                  [this](const v1::Event& event) { return job_ != 0 && event.job_id() != job_; });
-    if (events.empty()) return Look();
-    Deliver(std::move(events));
+    std::vector<v1::Event> wanted;
+    for (v1::Event& event : events) {
+      if (job_ != 0 && event.job_id() != job_) continue;
+      if (auto shown = ShownTo(caller_, std::move(event))) wanted.push_back(*std::move(shown));
+    }
+    if (wanted.empty()) return Look();
+    Deliver(std::move(wanted));
   }
 
+  Principal caller_;
   JobId job_;
   uint64_t after_;
 };
@@ -227,9 +239,9 @@ StreamPtr<v1::LogChunk> FollowLogs(const FollowerContext& context, const Princip
   return std::make_shared<LogFollower>(context, caller, request);
 }
 
-StreamPtr<v1::Event> FollowEvents(const FollowerContext& context,
+StreamPtr<v1::Event> FollowEvents(const FollowerContext& context, const Principal& caller,
                                   const v1::WatchEventsRequest& request) {
-  return std::make_shared<EventFollower>(context, request);
+  return std::make_shared<EventFollower>(context, caller, request);
 }
 
 }  // namespace berth::control

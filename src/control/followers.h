@@ -18,7 +18,7 @@ StreamPtr<v1::Job> FollowUntilEnded(const FollowerContext& context, const Princi
                                     const v1::WaitJobRequest& request);
 StreamPtr<v1::LogChunk> FollowLogs(const FollowerContext& context, const Principal& caller,
                                    const v1::ReadLogsRequest& request);
-StreamPtr<v1::Event> FollowEvents(const FollowerContext& context,
+StreamPtr<v1::Event> FollowEvents(const FollowerContext& context, const Principal& caller,
                                   const v1::WatchEventsRequest& request);
 
 }  // namespace berth::control

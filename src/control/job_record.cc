@@ -107,6 +107,11 @@ std::unexpected<Error> NoSuchJob(JobId id, JobId last_job) {
 }
 
 Result<> CheckMayEnter(const Principal& caller, const JobRecord& job) {
+  if (caller.name == job.definition.owner() &&
+      !caller.HasIn(job.definition.spec().queue(), Role::kUser)) {
+    return Fail(ErrorCode::kDenied, "{} only views queue {}: ask an operator for the role user",
+                caller.name, job.definition.spec().queue());
+  }
   if (!caller.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
     return Fail(ErrorCode::kDenied,
                 "job {} is {}'s: only they and operators may read its output or get into it",

@@ -4,6 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "control/discretion.h"
 #include "control/to_core.h"
 
 namespace berth::control {
@@ -232,9 +233,8 @@ std::string SummariseObstacle(const core::Obstacle& obstacle) {
     case Cause::kFragmentation:
       return fit.split ? "no one cluster or pool has room" : "the free room is scattered";
     case Cause::kTopology: return fmt::format("no {} has room", fit.level);
-    case Cause::kReserved:
-      return fmt::format("the room is reserved for job {}", obstacle.other_job);
-    case Cause::kBehind: return fmt::format("behind job {}", obstacle.other_job);
+    case Cause::kReserved: return "the room is reserved for " + NameIfSeen(obstacle.other_job);
+    case Cause::kBehind: return "behind " + NameIfSeen(obstacle.other_job);
     case Cause::kEvicting: return "evicted jobs are stopping";
   }
   return "";
@@ -259,11 +259,11 @@ std::string DescribeObstacle(const JobRecord& job, const core::Obstacle& obstacl
           Amount(quota.resource, quota.needed, quota.gpu_type), quota.queue,
           Number(quota.resource, quota.allowed), obstacle.permanent ? "" : " more");
     case Cause::kReserved:
-      return fmt::format("It fits now, but would delay job {}, which has reserved the room.",
-                         obstacle.other_job);
+      return fmt::format("It fits now, but would delay {}, which has reserved the room.",
+                         NameIfSeen(obstacle.other_job));
     case Cause::kBehind:
-      return fmt::format("It fits now, but under the policy fcfs it cannot pass job {}.",
-                         obstacle.other_job);
+      return fmt::format("It fits now, but under the policy fcfs it cannot pass {}.",
+                         NameIfSeen(obstacle.other_job));
     case Cause::kEvicting: return "Jobs were evicted for it, and are still stopping.";
   }
   return "";

@@ -18,10 +18,25 @@ bool IsMet(Dependency::On on, v1::Job::State state) {
   return state == v1::Job::failed || state == v1::Job::cancelled;
 }
 
+std::pair<JobId, std::optional<uint32_t>> AwaitedBy(const Dependency& dependency) {
+  return {dependency.job(),
+          dependency.has_index() ? std::optional(dependency.index()) : std::nullopt};
+}
+
+// An index that has not ended counts as queued.
+v1::Job::State StateOfIndex(const JobRecord& job, uint32_t index) {
+  const internal::ArrayStatus& array = job.status.array();
+  if (schema::Has(array.succeeded(), index)) return v1::Job::succeeded;
+  if (schema::Has(array.failed(), index)) return v1::Job::failed;
+  if (schema::Has(array.cancelled(), index)) return v1::Job::cancelled;
+  // An array may end before it has made any task.
+  return schema::HasEnded(job.state()) ? v1::Job::cancelled : v1::Job::queued;
+}
+
 std::string DescribeNeverMet(const Dependency& dependency, v1::Job::State state) {
   return fmt::format("it was to run after the {} of job {}, {}",
                      dependency.on() == Dependency::SUCCESS ? "success" : "failure",
-                     dependency.job(),
+                     JobName(dependency.job(), dependency.has_index(), dependency.index()),
                      state == v1::Job::unspecified ? "whose record is no longer kept"
                      : state == v1::Job::cancelled ? "which was cancelled"
                                                    : "which " + v1::Job::State_Name(state));
@@ -42,9 +57,9 @@ void Prerequisites::Watch(const JobRecord& job) {
     });
   }
   for (const Dependency& dependency : job.status.unmet()) {
-    const JobId awaited = dependency.job();
+    const Awaited awaited = AwaitedBy(dependency);
     waits_.emplace(awaited, job.id);
-    if (controller_.jobs().Find(awaited) == nullptr && lookups_.try_emplace(awaited).second) {
+    if (!IsUnfinished(awaited) && lookups_.try_emplace(awaited).second) {
       journal.WhenDurable([this, awaited] { LookUp(awaited); });
     }
   }
@@ -92,31 +107,60 @@ void Prerequisites::OnEnded(const JobRecord& job) {
   if (inspections_.erase({job.definition.owner(), job.id}) > 0) {
     loop_.Post([this, owner = job.definition.owner()] { PassInOrder(owner); });
   }
-  const auto first = waits_.lower_bound({job.id, 0});
-  if (first == waits_.end() || first->first != job.id) return;
-  // Later, so that a long chain of jobs does not become a deep stack.
-  loop_.Post([this, id = job.id, state = job.state()] { Resolve(id, state); });
+  ResolveSoon({job.id, std::nullopt}, job.state());
+  if (job.is_task()) {
+    ResolveSoon({job.definition.task().array(), job.definition.task().index()}, job.state());
+  }
+  if (job.is_array()) ReviewTasks(job);
 }
 
-void Prerequisites::LookUp(JobId awaited) {
-  store_.ReadJobs(
-      {.highest_id = awaited}, [this, awaited](const Result<std::vector<JobRow>>& rows) {
-        if (!rows) {
-          LogWarning("cannot read how job {} ended: {}", awaited, rows.error().message);
-          lookups_[awaited] =
-              loop_.After(std::chrono::seconds(1), [this, awaited] { LookUp(awaited); });
-          return;
-        }
-        lookups_.erase(awaited);
-        if (rows->empty() || rows->front().id != awaited)
-          return Resolve(awaited, v1::Job::unspecified);
-        if (schema::HasEnded(rows->front().state)) Resolve(awaited, rows->front().state);
-      });
+void Prerequisites::ReviewTasks(const JobRecord& array) {
+  for (auto wait = waits_.lower_bound({Awaited(array.id, 0U), 0});
+       wait != waits_.end() && wait->first.first == array.id;
+       wait = waits_.upper_bound({wait->first, UINT64_MAX})) {
+    const v1::Job::State state = StateOfIndex(array, *wait->first.second);
+    if (schema::HasEnded(state)) ResolveSoon(wait->first, state);
+  }
 }
 
-void Prerequisites::Resolve(JobId awaited, v1::Job::State state) {
+bool Prerequisites::IsUnfinished(const Awaited& awaited) {
+  const JobRecord* job = controller_.jobs().Find(awaited.first);
+  return job != nullptr &&
+         !(awaited.second && schema::HasEnded(StateOfIndex(*job, *awaited.second)));
+}
+
+// Later, so that a long chain of jobs does not become a deep stack.
+void Prerequisites::ResolveSoon(const Awaited& awaited, v1::Job::State state) {
+  const auto first = waits_.lower_bound({awaited, 0});
+  if (first == waits_.end() || first->first != awaited) return;
+  loop_.Post([this, awaited, state] { Resolve(awaited, state); });
+}
+
+void Prerequisites::LookUp(const Awaited& awaited) {
+  const auto on_rows = [this, awaited](const Result<std::vector<JobRow>>& rows) {
+    if (!rows) {
+      LogWarning("cannot read how job {} ended: {}", awaited.first, rows.error().message);
+      lookups_[awaited] =
+          loop_.After(std::chrono::seconds(1), [this, awaited] { LookUp(awaited); });
+      return;
+    }
+    lookups_.erase(awaited);
+    if (rows->empty() || rows->front().id != awaited.first)
+      return Resolve(awaited, v1::Job::unspecified);
+    v1::Job::State state = rows->front().state;
+    if (awaited.second) {
+      const Result<JobRecord> array = JobRecord::FromRow(rows->front());
+      if (!array) return Resolve(awaited, v1::Job::unspecified);
+      state = StateOfIndex(*array, *awaited.second);
+    }
+    if (schema::HasEnded(state)) Resolve(awaited, state);
+  };
+  store_.ReadJobs({.highest_id = awaited.first}, on_rows);
+}
+
+void Prerequisites::Resolve(const Awaited& awaited, v1::Job::State state) {
   // It was requeued meanwhile, and will end again.
-  if (controller_.jobs().Find(awaited) != nullptr) return;
+  if (IsUnfinished(awaited)) return;
   for (auto wait = waits_.lower_bound({awaited, 0}); wait != waits_.end() && wait->first == awaited;
        wait = waits_.erase(wait)) {
     if (JobRecord* job = controller_.jobs().Find(wait->second)) Resolve(*job, awaited, state);
@@ -124,14 +168,14 @@ void Prerequisites::Resolve(JobId awaited, v1::Job::State state) {
   }
 }
 
-void Prerequisites::Resolve(JobRecord& job, JobId awaited, v1::Job::State state) {
+void Prerequisites::Resolve(JobRecord& job, const Awaited& awaited, v1::Job::State state) {
   auto& unmet = *job.status.mutable_unmet();
   for (auto each = unmet.begin(); each != unmet.end();) {
-    if (each->job() == awaited && !IsMet(each->on(), state)) {
+    if (AwaitedBy(*each) == awaited && !IsMet(each->on(), state)) {
       return controller_.End(job, {v1::Job::cancelled, reasons::kDependencyNeverMet,
                                    DescribeNeverMet(*each, state), schema::kExitCancelled});
     }
-    each = each->job() == awaited ? unmet.erase(each) : std::next(each);
+    each = AwaitedBy(*each) == awaited ? unmet.erase(each) : std::next(each);
   }
   controller_.jobs().SaveStatus(job);
   if (!unmet.empty() || job.state() != v1::Job::queued) return;

@@ -25,14 +25,21 @@ class Prerequisites {
   void Watch(const JobRecord& job);
   void OnInspected(const internal::Inspected& inspected);
   void OnEnded(const JobRecord& job);
+  // For an array some of whose indices may have ended without ever having had a job.
+  void ReviewTasks(const JobRecord& array);
 
  private:
+  // A job, or one index of an array.
+  using Awaited = std::pair<JobId, std::optional<uint32_t>>;
+
+  bool IsUnfinished(const Awaited& awaited);
+  void ResolveSoon(const Awaited& awaited, v1::Job::State state);
   void PassInOrder(const std::string& owner);
   void Pass(JobRecord& job, const internal::Inspected& inspected);
-  void LookUp(JobId awaited);
+  void LookUp(const Awaited& awaited);
   // `state` is unspecified for a job whose record is no longer kept.
-  void Resolve(JobId awaited, v1::Job::State state);
-  void Resolve(JobRecord& job, JobId awaited, v1::Job::State state);
+  void Resolve(const Awaited& awaited, v1::Job::State state);
+  void Resolve(JobRecord& job, const Awaited& awaited, v1::Job::State state);
 
   Loop& loop_;
   Store& store_;
@@ -40,8 +47,8 @@ class Prerequisites {
   // By owner and job, with the answer once it has come.
   std::map<std::pair<std::string, JobId>, std::optional<internal::Inspected>> inspections_;
   // An awaited job, and one that waits for it.
-  std::set<std::pair<JobId, JobId>> waits_;
-  std::map<JobId, Subscription> lookups_;
+  std::set<std::pair<Awaited, JobId>> waits_;
+  std::map<Awaited, Subscription> lookups_;
 };
 
 }  // namespace berth::control

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "control/discretion.h"
 #include "control/explanations.h"
 #include "control/obstacles.h"
+#include "control/pages.h"
 #include "control/then.h"
 #include "control/usage.h"
 #include "control/views.h"
@@ -15,26 +17,20 @@ namespace {
 constexpr const char* kPausedReason = "scheduling_paused";
 constexpr size_t kTailBytes = size_t{8} * 1024;
 
-size_t PageSize(uint32_t asked) {
-  constexpr uint32_t kUsual = 100;
-  constexpr uint32_t kLargest = 1000;
-  return asked == 0 ? kUsual : std::min(asked, kLargest);
-}
-
-Result<JobQuery> ToQuery(const v1::ListJobsRequest& request) {
+Result<JobQuery> ToQuery(const v1::ListJobsRequest& request, const Principal& reader,
+                         const Rules& rules) {
   // One more than a page tells whether another follows.
   JobQuery query{.owner = request.owner(),
                  .queue = request.queue(),
                  .limit = PageSize(request.page_size()) + 1,
                  .array = request.array()};
   for (int i = 0; i < request.state_size(); ++i) query.states.push_back(request.state(i));
-  if (request.page_token().empty()) return query;
-  const auto highest_id = ParseNumber<int64_t>(request.page_token());
-  if (!highest_id || *highest_id < 0) {
-    return InField<JobQuery>("pageToken",
-                             Invalid("this is not a page token: pass on nextPageToken unchanged"));
+  BERTH_ASSIGN(query.highest_id, PageStart(request.page_token()));
+  if (request.queue().empty()) {
+    query.queues = reader.QueuesWith(Role::kViewer);
+  } else {
+    BERTH_TRY(CheckHasIn(reader, request.queue(), Role::kViewer, rules));
   }
-  query.highest_id = *highest_id;
   return query;
 }
 
@@ -43,14 +39,16 @@ Result<JobQuery> ToQuery(const v1::ListJobsRequest& request) {
 Queries::Queries(Loop& loop, Store& store, Controller& controller)
     : loop_(loop), store_(store), controller_(controller) {}
 
-void Queries::ReadJob(JobKey key, const Callback<JobRecord>& done) {
-  store_.ReadJobs({.highest_id = std::min<JobId>(key.id, INT64_MAX)},
-                  Then(done, [this, key, done](const std::vector<JobRow>& rows) {
-                    if (rows.empty() || rows[0].id != key.id)
-                      return done(NoSuchJob(key.id, controller_.jobs().last_job()));
-                    Result<JobRecord> job = JobRecord::FromRow(rows[0]);
-                    job&& key.index ? ReadTask(*job, *key.index, done) : done(std::move(job));
-                  }));
+void Queries::ReadJob(const Principal& reader, JobKey key, const Callback<JobRecord>& done) {
+  const auto on_rows = [this, reader, key, done](const std::vector<JobRow>& rows) {
+    if (rows.empty() || rows[0].id != key.id || !reader.Sees(rows[0].queue)) {
+      return done(NoSuchJobFor(reader, key.id, controller_.jobs().last_job()));
+    }
+    Result<JobRecord> job = JobRecord::FromRow(rows[0]);
+    if (job && key.index) return ReadTask(*job, *key.index, done);
+    done(std::move(job));
+  };
+  store_.ReadJobs({.highest_id = std::min<JobId>(key.id, INT64_MAX)}, Then(done, on_rows));
 }
 
 void Queries::ReadTask(const JobRecord& array, uint32_t index, const Callback<JobRecord>& done) {
@@ -66,13 +64,14 @@ void Queries::ReadTask(const JobRecord& array, uint32_t index, const Callback<Jo
 }
 
 void Queries::GetJob(const Principal& caller, JobKey key, const Callback<v1::Job>& done) {
-  ReadJob(key,
+  ReadJob(caller, key,
           Then(done, [this, caller, done](const JobRecord& job) { Present(caller, job, done); }));
 }
 
 void Queries::Present(const Principal& caller, const JobRecord& job,
                       const Callback<v1::Job>& done) {
-  v1::Job view = WithWait(job, ToFullJob(job, caller));
+  const JobRecord shown = ShownTo(caller, job);
+  v1::Job view = WithWait(caller, shown, ToFullJob(shown));
   if (!view.has_failure() || !caller.MayActFor(view.owner(), view.queue()))
     return done(std::move(view));
   LogQuery tail = OutputOf(job);
@@ -91,9 +90,25 @@ void Queries::Present(const Principal& caller, const JobRecord& job,
       }));
 }
 
+void Queries::CheckAwaited(const Principal& caller, std::vector<JobKey> keys,
+                           const Callback<>& done) {
+  if (keys.empty()) return done({});
+  const JobKey key = keys.back();
+  keys.pop_back();
+  ReadJob(caller, key,
+          [this, caller, rest = std::move(keys), done](const Result<JobRecord>& job) mutable {
+            if (job) return CheckAwaited(caller, std::move(rest), done);
+            const ErrorCode code = job.error().code;
+            if (code != ErrorCode::kNotFound && code != ErrorCode::kInvalid) {
+              return done(std::unexpected(job.error()));
+            }
+            done(Refuse("after", "{}", job.error().message));
+          });
+}
+
 void Queries::ListJobs(const Principal& caller, const v1::ListJobsRequest& request,
                        const Callback<v1::ListJobsResponse>& done) {
-  const Result<JobQuery> query = ToQuery(request);
+  const Result<JobQuery> query = ToQuery(request, caller, controller_.rules());
   if (!query) return done(std::unexpected(query.error()));
   auto to_page = [this, caller, full = request.full(),
                   limit = query->limit](std::vector<JobRow> rows) -> Result<v1::ListJobsResponse> {
@@ -103,8 +118,9 @@ void Queries::ListJobs(const Principal& caller, const v1::ListJobsRequest& reque
       rows.pop_back();
     }
     for (const JobRow& row : rows) {
-      BERTH_ASSIGN(const JobRecord job, JobRecord::FromRow(row));
-      *page.add_jobs() = WithWait(job, full ? ToFullJob(job, caller) : ToSummary(job));
+      BERTH_ASSIGN(JobRecord stored, JobRecord::FromRow(row));
+      const JobRecord job = ShownTo(caller, std::move(stored));
+      *page.add_jobs() = WithWait(caller, job, full ? ToFullJob(job) : ToSummary(job));
     }
     return page;
   };
@@ -113,8 +129,11 @@ void Queries::ListJobs(const Principal& caller, const v1::ListJobsRequest& reque
   }));
 }
 
-void Queries::ExplainJob(JobKey key, const Callback<v1::Explanation>& done) {
-  ReadJob(key, Then(done, [this, done](const JobRecord& job) { done(Explain(job)); }));
+void Queries::ExplainJob(const Principal& caller, JobKey key,
+                         const Callback<v1::Explanation>& done) {
+  ReadJob(caller, key, Then(done, [this, caller, done](JobRecord job) {
+            done(Explain(caller, ShownTo(caller, std::move(job))));
+          }));
 }
 
 void Queries::ListNodes(const v1::ListNodesRequest& request,
@@ -145,9 +164,9 @@ v1::Node Queries::FindNode(const std::string& name) {
   return node;
 }
 
-void Queries::GetUsage(const v1::GetUsageRequest& request,
+void Queries::GetUsage(const Principal& caller, const v1::GetUsageRequest& request,
                        const Callback<v1::GetUsageResponse>& done) {
-  Result<UsageQuery> query = UsageQuery::From(request, controller_.rules());
+  Result<UsageQuery> query = UsageQuery::From(request, caller, controller_.rules());
   if (!query) return done(std::unexpected(query.error()));
   Journal& journal = controller_.jobs().journal();
   // Between two commits, each replica is in exactly one of the store, the next batch and memory.
@@ -163,14 +182,18 @@ void Queries::GetUsage(const v1::GetUsageRequest& request,
   });
 }
 
-std::optional<core::Explanation> Queries::FactsOf(const JobRecord& job, core::Detail detail) {
+std::optional<core::Explanation> Queries::FactsOf(const Principal& reader, const JobRecord& job,
+                                                  core::Detail detail) {
   const JobId id = job.is_array() ? controller_.arrays().FirstWaitingTask(job.id) : job.id;
   auto facts = controller_.scheduler().Explain(id, loop_.Now(), detail);
-  if (facts) AllowForGrace(controller_.attempts().LongestStop(), *facts);
+  if (!facts) return facts;
+  AllowForGrace(controller_.attempts().LongestStop(), *facts);
+  AllowForCap(controller_.rules(), job, facts->remedies);
+  HideUnseen(reader, controller_.jobs(), *facts);
   return facts;
 }
 
-v1::Job Queries::WithWait(const JobRecord& job, v1::Job view) {
+v1::Job Queries::WithWait(const Principal& reader, const JobRecord& job, v1::Job view) {
   if (const std::string cause = DescribeBlindness(controller_.sites(), job); !cause.empty()) {
     view.set_message(fmt::format("{}; {}", view.message(), cause));
   }
@@ -178,7 +201,7 @@ v1::Job Queries::WithWait(const JobRecord& job, v1::Job view) {
   if (const std::string problem = controller_.Problem(); !problem.empty()) {
     view.set_reason(kPausedReason);
     view.set_message(problem);
-  } else if (const auto facts = FactsOf(job, core::Detail::kBrief)) {
+  } else if (const auto facts = FactsOf(reader, job, core::Detail::kBrief)) {
     const PoolWait pools = FindPoolWait(controller_, job, facts->obstacle);
     view.set_reason(pools.reason.empty() ? ReasonCode(facts->obstacle.cause) : pools.reason);
     view.set_message(pools.reason.empty() ? SummariseObstacle(facts->obstacle) : pools.summary);
@@ -187,7 +210,7 @@ v1::Job Queries::WithWait(const JobRecord& job, v1::Job view) {
   return view;
 }
 
-v1::Explanation Queries::Explain(const JobRecord& job) {
+v1::Explanation Queries::Explain(const Principal& reader, const JobRecord& job) {
   if (const std::string cause = DescribeBlindness(controller_.sites(), job); !cause.empty()) {
     v1::Explanation unseen = ExplainState(job);
     unseen.set_message(fmt::format("{} But {}.", unseen.message(), cause));
@@ -201,7 +224,8 @@ v1::Explanation Queries::Explain(const JobRecord& job) {
     paused.set_message(fmt::format("{} is queued, and no job can start now: {}.", job.id, problem));
     return paused;
   }
-  const auto facts = waits || job.is_array() ? FactsOf(job, core::Detail::kFull) : std::nullopt;
+  const auto facts =
+      waits || job.is_array() ? FactsOf(reader, job, core::Detail::kFull) : std::nullopt;
   if (!facts) return ExplainState(job);
   return ExplainWait(job, *facts, FindPoolWait(controller_, job, facts->obstacle), loop_.Now());
 }

@@ -63,6 +63,9 @@ void InheritGrants(const v1::QueueConfig& config, QueueRules& rules) {
 void Inherit(const v1::QueueConfig& config, QueueRules& rules, core::Queue& queue) {
   if (config.has_default_time()) rules.default_time = ParseDuration(config.default_time()).value();
   if (config.has_max_time()) rules.max_time = ParseDuration(config.max_time()).value();
+  if (config.has_max_priority()) {
+    rules.max_priority = std::min(config.max_priority(), rules.max_priority.value_or(INT32_MAX));
+  }
   const v1::QueueDefaults& defaults = config.defaults();
   if (defaults.has_cpu()) {
     rules.default_requests[std::string(kCpu)] = ParseMilli(defaults.cpu()).value();
@@ -142,6 +145,17 @@ Result<const QueueRules*> Rules::FindOpenQueue(const std::string& name) const {
   return &found->second;
 }
 
+// A queue that is no longer configured may still have jobs that ended, and usage.
+std::vector<std::string> Rules::Subtree(const std::string& name) const {
+  std::vector<std::string> names = {name};
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto found = queues.find(names[i]);
+    if (found == queues.end()) continue;
+    names.insert(names.end(), found->second.children.begin(), found->second.children.end());
+  }
+  return names;
+}
+
 bool QueueRules::Admits(const std::string& name_space) const {
   return namespaces.empty() || std::ranges::count(namespaces, name_space) > 0;
 }
@@ -180,6 +194,12 @@ Rules ToRules(const v1::Config& config) {
   }
   Take(config.retention().logs(), rules.logs_kept);
   Take(config.retention().jobs(), rules.jobs_kept);
+  Take(config.retention().audit(), rules.audit_kept);
+  if (config.retention().has_audit_entries())
+    rules.audit_entries = config.retention().audit_entries();
+  if (config.limits().has_waiting_jobs_per_user()) {
+    rules.most_waiting = config.limits().waiting_jobs_per_user();
+  }
   if (config.limits().has_upload())
     rules.upload_limit = ParseBytes(config.limits().upload()).value();
   if (config.limits().has_output())
@@ -188,6 +208,13 @@ Rules ToRules(const v1::Config& config) {
     rules.policy.topology.push_back({level.name(), level.label()});
   }
   return rules;
+}
+
+Result<> CheckPriority(const v1::JobSpec& spec, const QueueRules& queue) {
+  if (spec.priority() <= queue.max_priority.value_or(INT32_MAX)) return {};
+  return Refuse("priority",
+                "{} is over queue {}'s maximum of {}: ask for less, or use another queue",
+                spec.priority(), spec.queue(), *queue.max_priority);
 }
 
 Result<> ApplyTimeLimit(std::optional<Duration> stated, const QueueRules& queue,

@@ -1,5 +1,7 @@
 #include "control/service.h"
 
+#include <functional>
+#include <set>
 #include <utility>
 
 #include "control/actions.h"
@@ -8,8 +10,25 @@
 #include "control/then.h"
 #include "control/views.h"
 #include "schema/config_rules.h"
+#include "schema/job_course.h"
 
 namespace berth::control {
+
+namespace {
+
+// Those of the jobs that `spec` comes after which admission cannot vouch for by their number alone.
+// It is also admission that refuses a malformed one.
+void AddDoubtfulAwaited(const Principal& caller, const v1::JobSpec& spec, std::set<JobKey>& keys) {
+  for (const std::string& text : spec.after()) {
+    const Result<schema::Dependency> dependency = schema::ParseDependency(text);
+    if (!dependency || (caller.SeesAll() && !dependency->index)) continue;
+    JobKey key(dependency->job);
+    key.index = dependency->index;
+    keys.insert(key);
+  }
+}
+
+}  // namespace
 
 Result<v1::Config> ReadConfig(const std::string& path) {
   return schema::ReadConfigFile(path, [](const v1::Config& config) {
@@ -26,6 +45,21 @@ struct Service::Parts {
         queries(loop, store, controller),
         actions(loop, controller, admission, queries),
         context{loop, store, controller.jobs(), queries} {}
+
+  // Calls `next` with `request`, once the jobs that it comes after have been checked.
+  template <typename Request, typename Response, typename Next>
+  void AfterChecks(const Principal& caller, const std::set<JobKey>& awaited, const Request& request,
+                   const Callback<Response>& done, Next next) {
+    if (awaited.empty()) return next(*this, caller, request, done);
+    queries.CheckAwaited(
+        caller, {awaited.begin(), awaited.end()},
+        Then(done, [this, caller, request, done, next] { next(*this, caller, request, done); }));
+  }
+
+  void SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
+                 const Callback<v1::SubmitJobResponse>& done);
+  void SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
+                  const Callback<v1::SubmitJobsResponse>& done);
 
   Controller controller;
   Admission admission;
@@ -61,9 +95,9 @@ Journal& Service::journal() { return parts_->controller.jobs().journal(); }
 
 Controller& Service::controller() { return parts_->controller; }
 
-void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
-                        const Callback<v1::SubmitJobResponse>& done) {
-  if (request.dry_run()) return parts_->submissions.DryRun(caller, request, done);
+void Service::Parts::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
+                               const Callback<v1::SubmitJobResponse>& done) {
+  if (request.dry_run()) return submissions.DryRun(caller, request, done);
   v1::SubmitJobsRequest batch;
   *batch.add_jobs() = request.job();
   batch.set_idempotency_key(request.idempotency_key());
@@ -75,24 +109,37 @@ void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& req
     *response.mutable_job() = std::move(job);
     done(std::move(response));
   };
-  parts_->submissions.Submit(
-      caller, std::move(batch), /*is_batch=*/false,
-      Then(done, [this, caller, answer, done](Submissions::Accepted accepted) {
-        if (accepted.job) return answer(*std::move(accepted.job), accepted.remarks);
-        parts_->queries.GetJob(caller, accepted.first_job, Then(done, answer));
-      }));
+  submissions.Submit(caller, std::move(batch), /*is_batch=*/false,
+                     Then(done, [this, caller, answer, done](Submissions::Accepted accepted) {
+                       if (accepted.job) return answer(*std::move(accepted.job), accepted.remarks);
+                       queries.GetJob(caller, accepted.first_job, Then(done, answer));
+                     }));
+}
+
+void Service::Parts::SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
+                                const Callback<v1::SubmitJobsResponse>& done) {
+  submissions.Submit(caller, request, /*is_batch=*/true,
+                     Then(done, [done](const Submissions::Accepted& accepted) {
+                       v1::SubmitJobsResponse response;
+                       for (uint32_t i = 0; i < accepted.count; ++i) {
+                         response.add_ids(accepted.first_job + i);
+                       }
+                       done(std::move(response));
+                     }));
+}
+
+void Service::SubmitJob(const Principal& caller, const v1::SubmitJobRequest& request,
+                        const Callback<v1::SubmitJobResponse>& done) {
+  std::set<JobKey> awaited;
+  AddDoubtfulAwaited(caller, request.job(), awaited);
+  parts_->AfterChecks(caller, awaited, request, done, std::mem_fn(&Parts::SubmitJob));
 }
 
 void Service::SubmitJobs(const Principal& caller, const v1::SubmitJobsRequest& request,
                          const Callback<v1::SubmitJobsResponse>& done) {
-  parts_->submissions.Submit(caller, request, /*is_batch=*/true,
-                             Then(done, [done](const Submissions::Accepted& accepted) {
-                               v1::SubmitJobsResponse response;
-                               for (uint32_t i = 0; i < accepted.count; ++i) {
-                                 response.add_ids(accepted.first_job + i);
-                               }
-                               done(std::move(response));
-                             }));
+  std::set<JobKey> awaited;
+  for (const v1::JobSpec& spec : request.jobs()) AddDoubtfulAwaited(caller, spec, awaited);
+  parts_->AfterChecks(caller, awaited, request, done, std::mem_fn(&Parts::SubmitJobs));
 }
 
 void Service::PutUpload(const Principal& caller, const v1::PutUploadRequest& request,
@@ -135,9 +182,9 @@ void Service::ListJobs(const Principal& caller, const v1::ListJobsRequest& reque
   parts_->queries.ListJobs(caller, request, done);
 }
 
-void Service::ExplainJob(const Principal& /*caller*/, const v1::JobRequest& request,
+void Service::ExplainJob(const Principal& caller, const v1::JobRequest& request,
                          const Callback<v1::Explanation>& done) {
-  parts_->queries.ExplainJob(JobKey::Of(request), done);
+  parts_->queries.ExplainJob(caller, JobKey::Of(request), done);
 }
 
 void Service::ListNodes(const Principal& /*caller*/, const v1::ListNodesRequest& request,
@@ -150,9 +197,9 @@ void Service::DrainNode(const Principal& caller, const v1::DrainNodeRequest& req
   parts_->actions.Drain(caller, request, done);
 }
 
-void Service::ResumeNode(const Principal& /*caller*/, const v1::ResumeNodeRequest& request,
+void Service::ResumeNode(const Principal& caller, const v1::ResumeNodeRequest& request,
                          const Callback<v1::Node>& done) {
-  parts_->actions.Resume(request, done);
+  parts_->actions.Resume(caller, request, done);
 }
 
 void Service::ListPools(const Principal& /*caller*/, const v1::ListPoolsRequest& /*request*/,
@@ -160,20 +207,25 @@ void Service::ListPools(const Principal& /*caller*/, const v1::ListPoolsRequest&
   parts_->queries.ListPools(done);
 }
 
-void Service::ListQueues(const Principal& /*caller*/, const v1::ListQueuesRequest& /*request*/,
+void Service::ListQueues(const Principal& caller, const v1::ListQueuesRequest& /*request*/,
                          const Callback<v1::ListQueuesResponse>& done) {
   Controller& controller = parts_->controller;
-  done(ToQueues(controller.scheduler().Queues(parts_->context.loop.Now()), controller.rules()));
+  done(ToQueues(controller.scheduler().Queues(parts_->context.loop.Now()), controller.rules(),
+                caller));
 }
 
-void Service::GetUsage(const Principal& /*caller*/, const v1::GetUsageRequest& request,
+void Service::GetUsage(const Principal& caller, const v1::GetUsageRequest& request,
                        const Callback<v1::GetUsageResponse>& done) {
-  parts_->queries.GetUsage(request, done);
+  parts_->queries.GetUsage(caller, request, done);
 }
 
-void Service::ListAudit(const Principal& /*caller*/, const v1::ListAuditRequest& /*request*/,
+void Service::ListAudit(const Principal& caller, const v1::ListAuditRequest& request,
                         const Callback<v1::ListAuditResponse>& done) {
-  done(Fail(ErrorCode::kRefused, "this server keeps no audit trail"));
+  const auto read = [this, caller, request, done] {
+    ReadAudit(parts_->context.store, rules(), caller, request, parts_->context.loop.Now(), done);
+  };
+  // A refusal is answered before its entry is stored.
+  journal().problem().empty() ? journal().WhenDurable(read) : read();
 }
 
 StreamPtr<v1::Job> Service::WaitJob(const Principal& caller, const v1::WaitJobRequest& request) {
@@ -185,9 +237,9 @@ StreamPtr<v1::LogChunk> Service::ReadLogs(const Principal& caller,
   return FollowLogs(parts_->context, caller, request);
 }
 
-StreamPtr<v1::Event> Service::WatchEvents(const Principal& /*caller*/,
+StreamPtr<v1::Event> Service::WatchEvents(const Principal& caller,
                                           const v1::WatchEventsRequest& request) {
-  return FollowEvents(parts_->context, request);
+  return FollowEvents(parts_->context, caller, request);
 }
 
 SessionPtr Service::OpenSession(const Principal& caller, const v1::SessionRequest& request) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "control/audit.h"
 #include "control/outcome.h"
 #include "control/placements.h"
 #include "control/session_window.h"
@@ -35,6 +36,9 @@ Result<> CheckKind(const JobRecord& job, const v1::SessionRequest& request, int 
 Result<internal::SessionCommand::Open> Aim(const Principal& caller, const JobRecord* job,
                                            const v1::SessionRequest& request) {
   const std::string name = JobName(request.id(), request.has_index(), request.index());
+  if (!caller.SeesAll() && (job == nullptr || !caller.Sees(job->definition.spec().queue()))) {
+    return Fail(ErrorCode::kNotFound, "no job {} runs in your queues: `berth ls` lists jobs", name);
+  }
   if (job != nullptr) BERTH_TRY(CheckMayEnter(caller, *job));
   if (job != nullptr && job->is_array()) {
     return InField<internal::SessionCommand::Open>(
@@ -64,6 +68,15 @@ Result<internal::SessionCommand::Open> Aim(const Principal& caller, const JobRec
   open.set_replica(place);
   *open.mutable_request() = request;
   return open;
+}
+
+// Without the command, which may hold secrets.
+std::string DescribeSession(const v1::SessionRequest& request) {
+  return fmt::format("{} on {}{}rank {}",
+                     request.has_exec()     ? "exec"
+                     : request.has_attach() ? "attach"
+                                            : fmt::format("port {}", request.port()),
+                     request.role(), request.role().empty() ? "" : " ", request.rank());
 }
 
 }  // namespace
@@ -167,13 +180,15 @@ Sessions::Sessions(Loop& loop, Backend& backend) : hub_(std::make_shared<Hub>(lo
 SessionPtr Sessions::Open(const Principal& caller, JobTable& jobs, JobId id,
                           const v1::SessionRequest& request) {
   const auto relay = std::make_shared<Relay>(hub_, ++hub_->last_id);
-  Result<internal::SessionCommand::Open> open = request.id() > jobs.last_job()
+  Result<internal::SessionCommand::Open> open = caller.SeesAll() && request.id() > jobs.last_job()
                                                     ? NoSuchJob(request.id(), 0)
                                                     : Aim(caller, jobs.Find(id), request);
   if (!open) {
     relay->Fail(std::move(open).error());
     return relay;
   }
+  Audit(jobs.journal(), caller, Deed::On(*jobs.Find(id), "OpenSession", DescribeSession(request)),
+        hub_->loop.Now());
   hub_->relays[hub_->last_id] = relay;
   internal::SessionCommand command;
   *command.mutable_open() = *std::move(open);

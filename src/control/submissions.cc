@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "control/audit.h"
+#include "control/discretion.h"
 #include "control/explanations.h"
 #include "control/placements.h"
 #include "control/then.h"
@@ -43,6 +45,23 @@ Result<Submissions::Accepted> Repeat(const internal::SubmissionRecord& earlier,
               earlier.first_job());
 }
 
+// One entry for each run of jobs in one queue. They take the numbers after the last job's.
+void AuditSubmission(Journal& journal, const Admission::Occasion& occasion, bool is_batch,
+                     const std::vector<internal::JobDefinition>& admitted) {
+  for (size_t first = 0, end = 0; first < admitted.size(); first = end) {
+    const v1::JobSpec& spec = admitted[first].spec();
+    while (end < admitted.size() && admitted[end].spec().queue() == spec.queue()) ++end;
+    const bool tells_priority = end == first + 1 && spec.priority() != 0;
+    Audit(journal, occasion.owner,
+          {.method = is_batch ? "SubmitJobs" : "SubmitJob",
+           .detail = tells_priority ? fmt::format("priority {}", spec.priority()) : "",
+           .queue = spec.queue(),
+           .job = occasion.last_job + first + 1,
+           .last_job = occasion.last_job + end},
+          occasion.now);
+  }
+}
+
 }  // namespace
 
 Submissions::Submissions(Loop& loop, Store& store, Controller& controller,
@@ -73,10 +92,16 @@ void Submissions::DryRun(const Principal& caller, const v1::SubmitJobRequest& re
     const Result<JobRecord> job = admission_.Admit(
         request.job(), {caller, request.submitter(), loop_.Now(), controller_.jobs().last_job()});
     if (!job) return done(std::unexpected(job.error()));
+    const Result<> has_room =
+        admission_.CheckRoomToWait(caller.name, CountTasks(job->definition.spec()));
+    if (!has_room) return done(std::unexpected(has_room.error()));
     core::DryRun run = controller_.scheduler().Try(controller_.RequestFor(*job), loop_.Now());
     AllowForGrace(controller_.attempts().LongestStop(), run.explanation);
+    AllowForCap(controller_.rules(), *job, run.explanation.remedies);
+    HideUnseen(caller, controller_.jobs(), run.explanation);
+    HideUnseen(caller, controller_.jobs(), run.victims);
     v1::SubmitJobResponse response;
-    *response.mutable_job() = ToFullJob(*job, caller);
+    *response.mutable_job() = ToFullJob(*job);
     if (run.replicas.empty()) {
       *response.mutable_explanation() = ExplainDryRun(
           *job, run, FindPoolWait(controller_, *job, run.explanation.obstacle), loop_.Now());
@@ -138,11 +163,15 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending,
   const Admission::Occasion occasion{pending.caller, request.submitter(), loop_.Now(),
                                      controller_.jobs().last_job(), &uploads};
   std::vector<internal::JobDefinition> admitted;
+  uint64_t tasks = 0;
   for (const v1::JobSpec& spec : request.jobs()) {
     const std::string field = pending.is_batch ? fmt::format("jobs[{}]", admitted.size()) : "";
     BERTH_ASSIGN(JobRecord job, InField(field, admission_.Admit(spec, occasion)));
+    tasks += CountTasks(job.definition.spec());
     admitted.push_back(std::move(job.definition));
   }
+  BERTH_TRY(admission_.CheckRoomToWait(pending.caller.name, tasks));
+  AuditSubmission(journal, occasion, pending.is_batch, admitted);
 
   Accepted accepted;
   for (internal::JobDefinition& definition : admitted) {
@@ -150,7 +179,7 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending,
     const JobRecord& job = controller_.Submit(std::move(definition));
     if (accepted.count++ > 0) continue;
     accepted.first_job = job.id;
-    accepted.job = ToFullJob(job, pending.caller);
+    accepted.job = ToFullJob(job);
     if (!pending.is_batch) accepted.remarks = admission_.Remarks(job);
   }
   if (!request.idempotency_key().empty()) {

@@ -6,6 +6,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "control/discretion.h"
 #include "schema/timestamps.h"
 
 namespace berth::control {
@@ -27,14 +28,6 @@ Result<chrono::sys_days> ParseDay(const std::string& text, chrono::year_month_da
   return Invalid("\"{}\" is not a day: write one like 2026-03-01", text);
 }
 
-// A queue that is no longer configured may still have usage.
-void AddSubtree(const std::string& queue, const Rules& rules, std::set<std::string>& names) {
-  names.insert(queue);
-  const auto found = rules.queues.find(queue);
-  if (found == rules.queues.end()) return;
-  for (const std::string& child : found->second.children) AddSubtree(child, rules, names);
-}
-
 }  // namespace
 
 void Meter(const JobRecord& job, const v1::Replica& replica, Time end,
@@ -53,7 +46,8 @@ void Meter(const JobRecord& job, const v1::Replica& replica, Time end,
   }
 }
 
-Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Rules& rules) {
+Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Principal& reader,
+                                    const Rules& rules) {
   using chrono::January;
   using chrono::year;
   UsageQuery query;
@@ -64,8 +58,13 @@ Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Ru
   if (query.last_day_ < query.first_day_) {
     return Invalid("the period ends on {}, before it begins: swap the days", request.until());
   }
-  if (!request.queue().empty()) AddSubtree(request.queue(), rules, query.queues_);
-  if (!request.queue().empty() && !rules.queues.contains(request.queue())) {
+  std::optional<std::vector<std::string>> queues = reader.QueuesWith(Role::kViewer);
+  if (!request.queue().empty()) {
+    BERTH_TRY(CheckHasIn(reader, request.queue(), Role::kViewer, rules));
+    queues = rules.Subtree(request.queue());
+  }
+  if (queues) query.queues_.emplace(queues->begin(), queues->end());
+  if (!request.queue().empty() && reader.SeesAll() && !rules.queues.contains(request.queue())) {
     query.unknown_queue_ = InField("queue", rules.FindOpenQueue(request.queue())).error();
   }
   query.user_ = request.user();
@@ -87,13 +86,13 @@ Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Ru
 }
 
 Result<v1::GetUsageResponse> UsageQuery::Report(const std::vector<UsageRow>& rows) const {
-  if (unknown_queue_ && std::ranges::count(rows, *queues_.begin(), &UsageRow::queue) == 0) {
+  if (unknown_queue_ && std::ranges::count(rows, *queues_->begin(), &UsageRow::queue) == 0) {
     return std::unexpected(*unknown_queue_);
   }
   std::map<std::tuple<std::string, std::string, std::string>, v1::Usage> groups;
   for (const UsageRow& row : rows) {
     if (row.day < first_day_ || row.day > last_day_) continue;
-    if ((!queues_.empty() && !queues_.contains(row.queue)) || (!user_.empty() && row.user != user_))
+    if ((queues_ && !queues_->contains(row.queue)) || (!user_.empty() && row.user != user_))
       continue;
     v1::Usage& group =
         groups[{PeriodOf(row.day), by_queue_ ? row.queue : "", by_user_ ? row.user : ""}];

@@ -16,7 +16,8 @@ void Meter(const JobRecord& job, const v1::Replica& replica, Time end, std::vect
 // A checked GetUsageRequest.
 class UsageQuery {
  public:
-  static Result<UsageQuery> From(const v1::GetUsageRequest& request, const Rules& rules);
+  static Result<UsageQuery> From(const v1::GetUsageRequest& request, const Principal& reader,
+                                 const Rules& rules);
 
   std::chrono::sys_days first_day() const { return first_day_; }
   std::chrono::sys_days last_day() const { return last_day_; }
@@ -28,8 +29,8 @@ class UsageQuery {
 
   std::chrono::sys_days first_day_;
   std::chrono::sys_days last_day_;
-  // The queue asked for and those below it. Empty: all.
-  std::set<std::string> queues_;
+  // The queue asked for and those below it, or else the reader's. Unset: all.
+  std::optional<std::set<std::string>> queues_;
   // Set if the config lacks the queue asked for.
   std::optional<Error> unknown_queue_;
   std::string user_;

@@ -82,6 +82,7 @@ v1::Queue ToQueue(const core::QueueView& view, const Rules& rules) {
     const QueueRules& own = found->second;
     if (own.default_time) queue.set_default_time(FormatDuration(*own.default_time));
     if (own.max_time) queue.set_max_time(FormatDuration(*own.max_time));
+    if (own.max_priority) queue.set_max_priority(*own.max_priority);
   }
   return queue;
 }
@@ -133,16 +134,12 @@ v1::Job ToSummary(const JobRecord& job) {
   return view;
 }
 
-v1::Job ToFullJob(const JobRecord& job, const Principal& reader) {
+v1::Job ToFullJob(const JobRecord& job) {
   v1::Job view = ToSummary(job);
   *view.mutable_spec() = job.definition.spec();
   for (int i = 0; i < job.definition.roles_size(); ++i) {
     const std::string& pinned = job.definition.roles(i).image();
     if (!pinned.empty()) view.mutable_spec()->mutable_roles(i)->set_image(pinned);
-  }
-  if (!reader.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
-    for (v1::Role& role : *view.mutable_spec()->mutable_roles()) role.clear_env();
-    if (view.spec().has_slurm()) view.mutable_spec()->mutable_slurm()->clear_script();
   }
   *view.mutable_history() = job.status.history();
   *view.mutable_attempts() = job.status.attempts();
@@ -204,10 +201,15 @@ v1::Node ToNode(const core::NodeView& view) {
   return node;
 }
 
-v1::ListQueuesResponse ToQueues(const std::vector<core::QueueView>& views, const Rules& rules) {
+v1::ListQueuesResponse ToQueues(const std::vector<core::QueueView>& views, const Rules& rules,
+                                const Principal& reader) {
   std::multimap<std::string, v1::Queue> by_parent;
-  for (const core::QueueView& view : views)
-    by_parent.emplace(view.queue.parent, ToQueue(view, rules));
+  for (const core::QueueView& view : views) {
+    if (!reader.Sees(view.queue.name)) continue;
+    v1::Queue queue = ToQueue(view, rules);
+    if (!reader.Sees(queue.parent())) queue.clear_parent();
+    by_parent.emplace(queue.parent(), queue);
+  }
   v1::ListQueuesResponse response;
   AddSubtree(by_parent, "", response);
   return response;

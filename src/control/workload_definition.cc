@@ -7,7 +7,13 @@
 namespace berth::control {
 namespace {
 
-// Puts the job in `queue_name`, under that queue's time limits.
+// A pod's priority cannot be changed, so one above the cap counts as the cap.
+void CapPodPriority(const QueueRules& queue, internal::JobDefinition& definition) {
+  definition.mutable_spec()->set_priority(
+      std::min(definition.workload().priority(), queue.max_priority.value_or(INT32_MAX)));
+}
+
+// Puts the job in `queue_name`, under that queue's limits on time and priority.
 Result<> JoinQueue(const std::string& queue_name, const Rules& rules,
                    internal::JobDefinition& definition) {
   const internal::Workload& workload = definition.workload();
@@ -18,6 +24,7 @@ Result<> JoinQueue(const std::string& queue_name, const Rules& rules,
                 "namespace {} may not use queue {}: name another in the label berth.dev/queue",
                 workload.namespace_(), queue_name);
   }
+  CapPodPriority(*queue, definition);
   std::optional<Duration> stated;
   if (workload.time_limit_micros() > 0) stated = Duration(workload.time_limit_micros());
   return ApplyTimeLimit(stated, *queue, definition);
@@ -69,6 +76,7 @@ internal::JobDefinition DefineWorkload(const internal::Workload& workload, const
   if (!workload.nodes().empty()) {
     // Pods that already run are counted somewhere, and left to run.
     if (joined.error().field.empty()) spec.set_queue(home);
+    CapPodPriority(rules.queues.at(spec.queue()), definition);
     definition.set_time_limit_micros(workload.time_limit_micros());
   } else if (kept.wait_reason().empty()) {
     kept.set_wait_reason(reasons::kQueueRefused);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "control/controller.h"
+#include "control/discretion.h"
 #include "control/outcome.h"
 #include "control/placements.h"
 #include "control/workload_definition.h"
@@ -90,9 +91,10 @@ void Retime(Controller& controller, JobRecord& job, Duration limit) {
   }
   if (limit.count() == job.definition.time_limit_micros()) return;
   if (const auto delayed = controller.scheduler().SetLimit(job.id, limit, controller.now())) {
-    job.status.add_warnings(fmt::format(
-        "it keeps its old time limit: {} would delay job {}, which has reserved its room",
-        FormatDuration(limit), *delayed));
+    job.status.add_warnings(
+        fmt::format("it keeps its old time limit: {} would delay {}, which has reserved its room",
+                    FormatDuration(limit),
+                    NameForQueue(job.definition.spec().queue(), controller.jobs(), *delayed)));
   } else {
     job.definition.set_time_limit_micros(limit.count());
   }

@@ -4,6 +4,8 @@ berth_library(daemon
   PUBLIC berth_agent berth_control berth_net berth_schema
   PRIVATE berth_api berth_backend_kubernetes berth_bridges berth_command_provider berth_fleet
           berth_local_backend berth_sim berth_store)
+target_sources(berth_daemon PRIVATE access.cc token_reviewer.cc)
+target_link_libraries(berth_daemon PRIVATE berth_kube)
 
 add_executable(berthd main.cc)
 # glibc's allocator took a fifth of the CPU time of scheduling a backlog of pods. The sanitizers

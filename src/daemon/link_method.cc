@@ -51,13 +51,16 @@ class CallPipe final : public remote::Pipe {
 
 }  // namespace
 
-api::Method LinkMethod(Loop& loop, remote::Fleet& fleet, const api::Tokens& tokens) {
+api::Method LinkMethod(Loop& loop, remote::Fleet& fleet, api::Tokens& tokens) {
   const auto* service = remote::wire::Hello::descriptor()->file()->FindServiceByName("Link");
   const auto run = [&](const control::Principal& caller, const api::Message&,
                        const api::CallPtr& call) {
     remote::Fleet::Pass pass;
     if (tokens.PoolOf(caller.token)) {
       pass.find_pool = [&tokens, id = caller.token] { return tokens.PoolOf(id); };
+      pass.spend = [&tokens, caller](const std::string& agent) {
+        return tokens.Spend(caller, agent);
+      };
     } else {
       pass.hash = caller.token;
     }

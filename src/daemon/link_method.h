@@ -6,6 +6,6 @@
 namespace berth::daemon {
 
 // The method by which agents open their links.
-api::Method LinkMethod(Loop& loop, remote::Fleet& fleet, const api::Tokens& tokens);
+api::Method LinkMethod(Loop& loop, remote::Fleet& fleet, api::Tokens& tokens);
 
 }  // namespace berth::daemon

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "bridges/bridge_set.h"
+#include "daemon/access.h"
 #include "daemon/config_watcher.h"
 #include "daemon/link_method.h"
 #include "daemon/sizing.h"
@@ -47,6 +48,8 @@ class Server final : public api::Host {
     BERTH_TRY(OpenService(stored_, config));
     BERTH_TRY(sizing_->Check(config));
     BERTH_TRY(OpenApi(stored_));
+    BERTH_TRY(access_->Check(config));
+    access_->Configure(config);
     bridges_->Attach(*service_, *dispatcher_);
     bridges_->Configure(config);
     BERTH_TRY(Listen());
@@ -96,7 +99,9 @@ class Server final : public api::Host {
 
   Result<> Configure(const v1::Config& config) {
     BERTH_TRY(sizing_->Check(config));
+    BERTH_TRY(access_->Check(config));
     BERTH_TRY(service_->Configure(config));
+    access_->Configure(config);
     bridges_->Configure(config);
     LimitConnections(config);
     ConfigureSizing(config);
@@ -165,17 +170,15 @@ class Server final : public api::Host {
 
   Result<> OpenApi(const control::StoredState& stored) {
     const auto check_pool = [this](const std::string& pool) { return fleet_->CheckPool(pool); };
-    tokens_.emplace(loop_, service_->journal(), check_pool);
-    agents_.emplace(*fleet_, service_->journal(), check_pool);
-    authenticator_.emplace(loop_, *tokens_,
-                           api::SocketAccess{options_.service.server_uid, shared()},
-                           [this](std::string_view secret) { return fleet_->Recognise(secret); });
-    dispatcher_.emplace(api::MakeMethods(loop_, *service_, *tokens_, *agents_, *this),
-                        *authenticator_);
-    dispatcher_->Add(LinkMethod(loop_, *fleet_, *tokens_));
+    access_.emplace(loop_, options_, *service_, *fleet_);
+    agents_.emplace(loop_, *fleet_, service_->journal(), check_pool);
+    dispatcher_.emplace(api::MakeMethods(loop_, *service_, access_->tokens(), *agents_, *this),
+                        access_->gatekeeper());
+    access_->Govern(*dispatcher_);
+    dispatcher_->Add(LinkMethod(loop_, *fleet_, access_->tokens()));
     http_api_.emplace(*dispatcher_, *this);
     http_.emplace(loop_, *http_api_);
-    return tokens_->Restore(stored.settings);
+    return access_->tokens().Restore(stored.settings);
   }
 
   // The socket comes last: a client that finds it takes the server to be up.
@@ -219,9 +222,8 @@ class Server final : public api::Host {
   std::unique_ptr<control::Store> store_;
   std::unique_ptr<Sizing> sizing_;
 
-  std::optional<api::Tokens> tokens_;
+  std::optional<Access> access_;
   std::optional<api::Agents> agents_;
-  std::optional<api::Authenticator> authenticator_;
   std::optional<api::Dispatcher> dispatcher_;
   std::optional<api::HttpApi> http_api_;
   std::optional<net::HttpServer> http_;

@@ -7,6 +7,7 @@ berth_library(schema
   PRIVATE Boost::json yaml-cpp::yaml-cpp)
 target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc role_mounts.cc)
 
+target_sources(berth_schema PRIVATE config_rules_access.cc)
 target_sources(berth_schema PRIVATE config_rules_service_bridges.cc)
 target_sources(berth_schema PRIVATE config_rules_worker_bridges.cc)
 

@@ -7,6 +7,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "schema/config_rules_access.h"
 #include "schema/config_rules_limits.h"
 #include "schema/config_rules_pods.h"
 #include "schema/config_rules_pools.h"
@@ -200,6 +201,10 @@ Result<> CheckHealing(const v1::HealingConfig& config) {
 Result<> CheckRetention(const v1::RetentionConfig& config) {
   if (config.has_logs()) BERTH_TRY(InField("logs", CheckPeriod(config.logs())));
   if (config.has_jobs()) BERTH_TRY(InField("jobs", CheckPeriod(config.jobs())));
+  if (config.has_audit()) BERTH_TRY(InField("audit", CheckPeriod(config.audit())));
+  if (config.has_audit_entries() && config.audit_entries() == 0) {
+    return InField<void>("auditEntries", Invalid("this must be above 0"));
+  }
   if (config.has_logs() && config.has_jobs() &&
       ParseDuration(config.logs()).value() > ParseDuration(config.jobs()).value()) {
     return InField<void>(
@@ -258,6 +263,7 @@ Result<> CheckConfig(const v1::Config& config) {
   BERTH_TRY(InField("healing", CheckHealing(config.healing())));
   BERTH_TRY(InField("retention", CheckRetention(config.retention())));
   BERTH_TRY(InField("limits", CheckLimits(config.limits())));
+  BERTH_TRY(InField("access", CheckAccess(config)));
   BERTH_TRY(CheckServiceBridges(config));
   BERTH_TRY(CheckPodSettings(config));
   BERTH_TRY(CheckPoolSettings(config));

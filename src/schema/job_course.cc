@@ -13,17 +13,6 @@ namespace {
 constexpr uint32_t kMostRetries = 1000;
 constexpr int kMostDependencies = 10'000;
 
-Result<Dependency> ParseDependency(std::string_view text) {
-  const size_t colon = text.find(':');
-  const std::string_view on = colon == std::string_view::npos ? "success" : text.substr(0, colon);
-  const uint64_t job = ParseNumber<uint64_t>(Trim(text.substr(colon + 1))).value_or(0);
-  if (job != 0 && on == "success") return Dependency{job, Dependency::On::kSuccess};
-  if (job != 0 && on == "failure") return Dependency{job, Dependency::On::kFailure};
-  if (job != 0 && on == "any") return Dependency{job, Dependency::On::kAny};
-  return Invalid("\"{}\" is not a dependency: write a job's number, as in 41, failure:41 or any:41",
-                 Printable(text));
-}
-
 Result<Duration> ParseTimeout(std::string_view text) {
   BERTH_ASSIGN(const Duration timeout, ParseDuration(text));
   if (timeout > Duration::zero()) return timeout;
@@ -66,6 +55,20 @@ Result<> CheckDeciders(const v1::JobSpec& spec) {
 }
 
 }  // namespace
+
+Result<Dependency> ParseDependency(std::string_view text) {
+  const size_t colon = text.find(':');
+  const std::string_view on = colon == std::string_view::npos ? "success" : text.substr(0, colon);
+  const std::vector<std::string_view> name = Split(Trim(text.substr(colon + 1)), '_');
+  const auto index = name.size() == 2 ? ParseNumber<uint32_t>(name[1]) : std::nullopt;
+  const uint64_t job = name.size() == 1 || index ? ParseNumber<uint64_t>(name[0]).value_or(0) : 0;
+  if (job != 0 && on == "success") return Dependency{job, Dependency::On::kSuccess, index};
+  if (job != 0 && on == "failure") return Dependency{job, Dependency::On::kFailure, index};
+  if (job != 0 && on == "any") return Dependency{job, Dependency::On::kAny, index};
+  return Invalid(
+      "\"{}\" is not a dependency: write a job's number, as in 41, 41_7, failure:41 or any:41",
+      Printable(text));
+}
 
 Result<Course> CheckCourse(const v1::JobSpec& spec, std::optional<Duration> time_limit) {
   Course course;

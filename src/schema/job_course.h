@@ -16,7 +16,11 @@ struct Dependency {
 
   uint64_t job = 0;
   On on = On::kSuccess;
+  // One task of an array.
+  std::optional<uint32_t> index;
 };
+
+Result<Dependency> ParseDependency(std::string_view text);
 
 // Each duration and the signal are zero where the job has none.
 struct Course {

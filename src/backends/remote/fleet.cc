@@ -218,6 +218,7 @@ Result<wire::AgentRecord*> Fleet::Identify(const Pass& pass, const wire::Hello& 
     return Fail(ErrorCode::kUnavailable, "the server does not know its own machine's name yet");
   }
   const std::string name = record != nullptr ? record->name() : UnusedName(hello.name());
+  if (pass.spend) BERTH_TRY(pass.spend(name));
   LogInfo("agent {} joins pool {}", name, pool);
   return &records_.Enrol(name, pool, hello, loop_.Now());
 }

@@ -24,6 +24,8 @@ class Fleet final : public control::Backend, public control::Roster {
     std::string hash;
     // For a pool's join token. Gives the pool, unless the token has been revoked since.
     std::function<Result<std::string>()> find_pool;
+    // Counts an agent that joins against that token, unless it is used up. May be null.
+    std::function<Result<>(const std::string& agent)> spend;
   };
 
   // `own` is null for a server with no nodes of its own.

@@ -39,10 +39,13 @@ class Beta9Bridge final : public Bridge {
     dispatcher.Add({.descriptor = methods->FindMethodByName("GetVersion"),
                     .least_role = control::Role::kViewer,
                     .run = [this](const auto& /*caller*/, const auto& /*request*/,
-                                  const api::CallPtr& call) { GetVersion(call); }});
+                                  const api::CallPtr& call) { GetVersion(call); },
+                    .reach = api::Reach::kSomeQueue});
     api::Method run{.descriptor = methods->FindMethodByName("RunContainer"),
                     .least_role = control::Role::kUser};
     run.keeps_unknown_fields = true;
+    run.reach = api::Reach::kSomeQueue;
+    run.audited = api::Audited::kFailures;
     run.run = [this](const control::Principal& caller, const api::Message& request,
                      const api::CallPtr& call) {
       RunContainer(caller, dynamic_cast<const scheduler::RunContainerRequest&>(request), call);
@@ -89,11 +92,13 @@ class Beta9Bridge final : public Bridge {
 
   void RunContainer(const control::Principal& caller, const scheduler::RunContainerRequest& request,
                     const api::CallPtr& call) {
-    if (config_ && !caller.MayActFor(owner_.name, config_->queue())) {
-      return call->Fail({ErrorCode::kDenied,
-                         fmt::format("containers run as {0}, and this token is {1}'s: ask for one "
-                                     "from `berth token create --user {0}`",
-                                     owner_.name, caller.name)});
+    const std::string queue = config_ && config_->has_queue() ? config_->queue() : "default";
+    if (config_ && !caller.MayActFor(owner_.name, queue)) {
+      return call->Fail(
+          {ErrorCode::kDenied,
+           fmt::format("containers run as {0} in queue {2}, and this token is {1}'s: ask for one "
+                       "from `berth token create --user {0} --queue {2}`",
+                       owner_.name, caller.name, queue)});
     }
     const Callback<> answer = [weak = std::weak_ptr(call)](const Result<>& queued) {
       scheduler::RunContainerResponse response;

@@ -6,10 +6,10 @@
 #include "base/result.h"
 #include "control/principal.h"
 
-namespace berth::api {
+namespace berth::control {
 
-std::string RoleName(control::Role role);
+std::string RoleName(Role role);
 // Only the roles that people may have.
-Result<control::Role> ParseRole(std::string_view name);
+Result<Role> ParseRole(std::string_view name);
 
-}  // namespace berth::api
+}  // namespace berth::control
