@@ -8,6 +8,8 @@ berth_library(cli
           completion.cc jgf.cc manual.cc verb_reference.cc
   PUBLIC berth_schema
   PRIVATE Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)
+target_sources(berth_cli PRIVATE access_verbs.cc login_verbs.cc saved_servers.cc)
+target_link_libraries(berth_cli PRIVATE berth_proto_saved_servers)
 
 add_executable(berth main.cc)
 target_link_libraries(berth PRIVATE berth_cli)

@@ -4,6 +4,7 @@
 #include "berth/v1/api.pb.h"
 #include "cli/client.h"
 #include "cli/describe.h"
+#include "cli/describe_access.h"
 #include "cli/table.h"
 #include "cli/verbs.h"
 
@@ -17,42 +18,6 @@ bool IsGone(const Client& client) {
 }
 
 }  // namespace
-
-Result<int> CreateToken(const Invocation& invocation) {
-  v1::CreateTokenRequest request;
-  for (const char* flag : {"name", "user", "role", "pool"})
-    BERTH_TRY(invocation.Fill(flag, request));
-  BERTH_ASSIGN(Client client, Client::For(invocation));
-  BERTH_ASSIGN(const auto made, client.Call<v1::CreateTokenResponse>("CreateToken", request));
-  const v1::Token& token = made.token();
-  Remark(fmt::format("token {} {}; its secret is shown only now", token.id(),
-                     token.pool().empty()
-                         ? fmt::format("acts as {} with the role {}", token.user(), token.role())
-                         : "lets agents join pool " + token.pool()));
-  return invocation.WantsJson() ? PrintJson(made) : Print(made.secret() + "\n");
-}
-
-Result<int> ListTokens(const Invocation& invocation) {
-  BERTH_ASSIGN(Client client, Client::For(invocation));
-  BERTH_ASSIGN(const auto all,
-               client.Call<v1::ListTokensResponse>("ListTokens", v1::ListTokensRequest()));
-  if (invocation.WantsJson()) return PrintJson(all);
-  Table table({"ID", "NAME", "USER", "ROLE", "POOL", "CREATED"});
-  for (const v1::Token& token : all.tokens()) {
-    table.Add({token.id(), token.name(), token.user(), token.role(), token.pool(),
-               DescribeTime(token.create_time())});
-  }
-  return Print(table.Text());
-}
-
-Result<int> RevokeToken(const Invocation& invocation) {
-  v1::RevokeTokenRequest request;
-  request.set_id(EscapeRawBytes(invocation.operands[0]));
-  BERTH_ASSIGN(Client client, Client::For(invocation));
-  BERTH_ASSIGN(const auto token, client.Call<v1::Token>("RevokeToken", request));
-  Remark(fmt::format("token {} of {} is revoked", token.id(), token.user()));
-  return 0;
-}
 
 Result<int> ListAgents(const Invocation& invocation) {
   v1::ListAgentsRequest request;
@@ -110,7 +75,7 @@ Result<int> ServerStatus(const Invocation& invocation) {
   if (client.folder() != nullptr) table.AddFact("State", client.folder()->path());
   table.AddFact("REST", server.listen());
   table.AddFact("gRPC", server.grpc_listen());
-  table.AddFact("You", fmt::format("{} ({})", server.user(), server.role()));
+  table.AddFact("You", DescribeCaller(server));
   table.AddFact("Problem", server.problem());
   table.AddFact("Config refused", server.config_problem());
   for (const std::string& problem : server.bridge_problems()) table.AddFact("Bridge", problem);

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "base/check.h"
 #include "base/text.h"
+#include "cli/saved_servers.h"
 #include "cli/terminal.h"
 #include "schema/error_codes.h"
 
@@ -34,9 +34,9 @@ std::optional<std::pair<FrameKind, std::string>> TakeFrame(std::string& body) {
   return frame;
 }
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return std::string(Trim(value == nullptr ? "" : value));
+// The server did nothing, and will take the same request in a moment.
+bool AsksForPause(const Error& error) {
+  return error.code == ErrorCode::kExhausted && error.retry_after_seconds == 1;
 }
 
 // 16 random bytes in base64.
@@ -54,27 +54,17 @@ Error Unreadable() {
 }  // namespace
 
 Result<Client> Client::For(const Invocation& invocation, StartServer start) {
-  if (invocation.Has("state") && invocation.Has("server")) {
-    return Misuse("--state and --server each name a server: give only one");
-  }
-  for (const char* flag : {"state", "server"}) {
-    if (invocation.Has(flag) && invocation.Get(flag).empty()) return Misuse("--{} is empty", flag);
-  }
+  BERTH_ASSIGN(const std::optional<RemoteServer> remote, ChooseServer(invocation));
+  if (remote) return To(*remote);
   Target target;
-  const std::string server = invocation.Has("server")  ? invocation.Get("server")
-                             : invocation.Has("state") ? ""
-                                                       : Variable("BERTH_SERVER");
-  if (server.empty()) {
-    BERTH_ASSIGN(target.folder, StateFolder::Find(invocation.Get("state")));
-    return Client(std::move(target), start);
-  }
-  BERTH_ASSIGN(target.address, ServerAddress::Parse(server));
-  target.token = Variable("BERTH_TOKEN");
-  target.ca_file = Variable("BERTH_CA_FILE");
-  if (Printable(target.token) != target.token) {
-    return Invalid("BERTH_TOKEN has a control character: set it to just the token");
-  }
+  BERTH_ASSIGN(target.folder, StateFolder::Find(invocation.Get("state")));
   return Client(std::move(target), start);
+}
+
+Result<Client> Client::To(const RemoteServer& server) {
+  Target target{.token = server.token, .ca_file = server.ca_file, .name = server.name};
+  BERTH_ASSIGN(target.address, ServerAddress::Parse(server.address));
+  return Client(std::move(target), StartServer::kNever);
 }
 
 Result<> Client::Connect() {
@@ -84,6 +74,15 @@ Result<> Client::Connect() {
                                 : Connection::ToAddress(target_.address, target_.ca_file));
   start_ = std::min(start_, StartServer::kIfCrashed);
   return {};
+}
+
+Result<> Client::Exchange(std::string_view method, const Message& request, Message& response,
+                          Clock::duration patience) {
+  for (Retry retry(20s);;) {
+    Result<> done = Send(method, request);
+    if (done) done = Receive(response, Clock::now() + patience);
+    if (done || !AsksForPause(done.error()) || !retry.After(done.error())) return done;
+  }
 }
 
 Result<> Client::Send(std::string_view method, const Message& request) {
@@ -187,6 +186,8 @@ std::unexpected<Error> Client::Refusal(const std::string& bytes) {
   Error error = schema::FromMessage(message);
   if (error.code == ErrorCode::kUnauthenticated && target_.token.empty() && !target_.folder) {
     error.message = "this server needs a token: set BERTH_TOKEN to one from `berth token create`";
+  } else if (error.code == ErrorCode::kUnauthenticated && !target_.name.empty()) {
+    error.message += fmt::format("\n`berth login {}` saves another token", target_.name);
   }
   return std::unexpected(std::move(error));
 }
@@ -197,7 +198,7 @@ std::unexpected<Error> Client::Drop(Error error) {
 }
 
 bool Retry::After(const Error& error, int wake_fd) {
-  if (error.code != ErrorCode::kUnavailable) return false;
+  if (error.code != ErrorCode::kUnavailable && !AsksForPause(error)) return false;
   const Deadline now = Clock::now();
   if (!first_failure_) {
     first_failure_ = now;
@@ -205,7 +206,8 @@ bool Retry::After(const Error& error, int wake_fd) {
   }
   const Clock::duration failing = now - *first_failure_;
   if (failing > patience_) return false;
-  AwaitInput(-1, now + std::clamp<Clock::duration>(failing / 4, 20ms, 2s), wake_fd);
+  const Clock::duration least = AsksForPause(error) ? 1000ms : 20ms;
+  AwaitInput(-1, now + std::clamp<Clock::duration>(failing / 4, least, 2s), wake_fd);
   return true;
 }
 

@@ -13,14 +13,17 @@
 
 namespace berth::cli {
 
+struct RemoteServer;
+
 // Calls the API's methods, one at a time, over a connection that it opens when it needs one.
 class Client {
  public:
   using Message = google::protobuf::MessageLite;
 
-  // For the server that the flags or the environment name.
+  // For the server that the flags, the environment or `berth login` name.
   static Result<Client> For(const Invocation& invocation,
                             StartServer start = StartServer::kIfItRan);
+  static Result<Client> To(const RemoteServer& server);
 
   // A second client of the same server.
   Client Another() const { return Client(target_, start_); }
@@ -37,8 +40,7 @@ class Client {
   Result<Response> Call(std::string_view method, const Message& request,
                         Clock::duration patience = std::chrono::minutes(2)) {
     Response response;
-    BERTH_TRY(Send(method, request));
-    BERTH_TRY(Receive(response, Clock::now() + patience));
+    BERTH_TRY(Exchange(method, request, response, patience));
     return response;
   }
 
@@ -62,10 +64,14 @@ class Client {
     ServerAddress address;
     std::string token;
     std::string ca_file;
+    // Under which `berth login` saved it, if it did.
+    std::string name;
   };
 
   Client(Target target, StartServer start) : target_(std::move(target)), start_(start) {}
 
+  Result<> Exchange(std::string_view method, const Message& request, Message& response,
+                    Clock::duration patience);
   // `rest` is the headers of this kind of request, an empty line, and the body.
   Result<> SendRequest(std::string_view verb_and_path, std::string_view rest);
   Result<> Receive(Message& response, Deadline deadline);
@@ -83,7 +89,7 @@ class Client {
   bool was_refused_ = false;
 };
 
-// Spaces out attempts to reach a server that has gone away.
+// Spaces out attempts to reach a server that has gone away, or has asked for a short pause.
 class Retry {
  public:
   explicit Retry(Clock::duration patience) : patience_(patience) {}

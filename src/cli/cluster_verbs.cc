@@ -169,7 +169,7 @@ Result<int> Queues(const Invocation& invocation) {
                client.Call<v1::ListQueuesResponse>("ListQueues", v1::ListQueuesRequest()));
   if (invocation.WantsJson()) return PrintJson(all);
   Table table({"QUEUE", "RUNNING", "QUEUED", "WEIGHT", "RECENT SHARE", "USED", "GUARANTEE", "LIMIT",
-               "DEFAULT TIME", "MAX TIME"});
+               "DEFAULT TIME", "MAX TIME", "MAX PRIORITY"});
   std::map<std::string, std::string> child_indents;
   for (const v1::Queue& queue : all.queues()) {
     const std::string indent = child_indents[queue.parent()];
@@ -178,7 +178,8 @@ Result<int> Queues(const Invocation& invocation) {
                std::to_string(queue.queued_jobs()), DescribeNumber(queue.weight()),
                fmt::format("{:.0f}%", queue.recent_share() * 100), ListAmounts(queue.used(), false),
                ListAmounts(queue.guarantee(), true), ListAmounts(queue.limit(), true),
-               queue.default_time(), queue.max_time()});
+               queue.default_time(), queue.max_time(),
+               queue.has_max_priority() ? std::to_string(queue.max_priority()) : ""});
   }
   return Print(table.Text());
 }

@@ -93,7 +93,7 @@ Result<Invocation> ParseAroundOperand(Verb verb, std::vector<std::string> words)
 std::vector<Flag> FlagsOf(const Verb& verb) {
   std::vector<Flag> flags = verb.flags;
   flags.push_back({"--state", "FOLDER", "The state folder of a server on this machine"});
-  flags.push_back({"--server", "ADDRESS", "A server elsewhere; its token is in BERTH_TOKEN"});
+  flags.push_back({"--server", "ADDRESS", "A saved server's name, or an address with BERTH_TOKEN"});
   flags.push_back({"-h,--help", "", "Print this"});
   return flags;
 }

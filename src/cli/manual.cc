@@ -36,6 +36,13 @@ Default: \fI$XDG_STATE_HOME/berth\fR, else \fI~/.local/state/berth\fR.
 .TP
 .BR BERTH_SERVER ", " BERTH_TOKEN ", " BERTH_CA_FILE
 A server elsewhere, the token for it, and the certificates to trust it by.
+.TP
+.B BERTH_TOKEN_FILE
+A file that holds the token, in place of \fBBERTH_TOKEN\fR.
+.SH FILES
+.TP
+.I ~/.config/berth/servers.json
+The servers and tokens that \fBberth login\fR has saved.
 .SH EXIT STATUS
 0 on success, 1 on a failure and 2 for wrong usage.
 \fBrun\fR, \fBwait\fR and \fBexec\fR exit as the job or command did: with 124 at a time limit, 125 if

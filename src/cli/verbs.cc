@@ -222,6 +222,83 @@ std::vector<Verb> ClusterVerbs() {
   };
 }
 
+std::vector<Verb> LoginVerbs() {
+  return {
+      {.name = "login",
+       .summary = "Save a server with your token, and use it from now on",
+       .act = LogIn,
+       .operands = Operands::kOne,
+       .operand = "ADDRESS|NAME",
+       .flags = {{"--name", "NAME", "What to call it; by default, its host's name"},
+                 {"--ca-file", "FILE", "Trust these certificates in place of the system's"},
+                 {"--token-file", "FILE",
+                  "Read the token from here each time, instead of asking now"}},
+       .examples = {"https://berth.example.com:8420 --name prod", "prod < new-token.txt"}},
+      {.name = "logout",
+       .summary = "Forget a saved server and its token",
+       .act = LogOut,
+       .operands = Operands::kOneAtMost,
+       .operand = "[NAME]",
+       .examples = {"prod"}},
+      {.name = "servers",
+       .summary = "List the servers that you have logged in to",
+       .act = ListServers,
+       .flags = {Output()},
+       .examples = {"-o json"}},
+      {.name = "servers use",
+       .summary = "Choose the saved server that commands go to",
+       .act = UseServer,
+       .operands = Operands::kOne,
+       .operand = "NAME",
+       .examples = {"prod", "local"}},
+  };
+}
+
+std::vector<Verb> AccessVerbs() {
+  return {
+      {.name = "token create",
+       .summary = "Make a token for access over TCP, and print its secret",
+       .act = CreateToken,
+       .flags = {{"--name", "NAME", "What it is for"},
+                 {"-u,--user", "USER", "Whom it acts as; by default, you"},
+                 {"--role", "ROLE", "viewer, user (the default) or operator"},
+                 {"-q,--queue", "QUEUES", "Only in these queues, and those below them"},
+                 {"--expires", "DURATION", "After this long, or never; by default, 90d"},
+                 {"--pool", "POOL", "Make a join token, by which agents join this pool"},
+                 {"--max-uses", "COUNT", "How many agents may join with it"},
+                 Output()},
+       .examples = {"--user ada --queue vision --expires 30d",
+                    "--name dashboard --user grafana --role viewer", "--pool lab --max-uses 8"}},
+      {.name = "token ls",
+       .summary = "List tokens",
+       .act = ListTokens,
+       .flags = {Output()},
+       .examples = {"-o json"}},
+      {.name = "token revoke",
+       .summary = "Make a token useless",
+       .act = RevokeToken,
+       .operands = Operands::kOne,
+       .operand = "ID",
+       .examples = {"ky4tetwsj0"}},
+      {.name = "audit",
+       .summary = "Say who did what, and who was refused",
+       .act = ShowAudit,
+       .flags = {{"--since", "TIME", "A day or time in UTC, or how long ago, as in 2h"},
+                 {"--until", "TIME", "The same, for the end"},
+                 {"-u,--user", "USER", "Only this user's entries"},
+                 {"-q,--queue", "QUEUE", "Only this queue's, and those of the queues below it"},
+                 {"--job", "JOB", "Only this job's"},
+                 {"--method", "METHOD", "Only this method of the API, as in CancelJob"},
+                 {"--outcome", "OUTCOME", "ok, failed, or an error's code, as in denied"},
+                 {"-n,--limit", "COUNT", "Only the newest so many; without --since, 50"},
+                 {"-o,--output",
+                  "FORMAT",
+                  "table (the default), json or csv",
+                  {"table", "json", "csv"}}},
+       .examples = {"--job 4812", "--outcome failed --since 1d", "--since 2026-03-01 -o csv"}},
+  };
+}
+
 std::vector<Verb> OperatorVerbs() {
   return {
       {.name = "server", .summary = "Run a server in the foreground"},
@@ -246,27 +323,6 @@ std::vector<Verb> OperatorVerbs() {
        .operands = Operands::kOneOrMore,
        .operand = "NAME...",
        .examples = {"gpu-17"}},
-      {.name = "token create",
-       .summary = "Make a token for access over TCP, and print its secret",
-       .act = CreateToken,
-       .flags = {{"--name", "NAME", "What it is for"},
-                 {"-u,--user", "USER", "Whom it acts as; by default, you"},
-                 {"--role", "ROLE", "viewer, user (the default) or operator"},
-                 {"--pool", "POOL", "Make a join token, by which agents join this pool"},
-                 Output()},
-       .examples = {"--name laptop", "--name dashboard --user grafana --role viewer",
-                    "--pool lab"}},
-      {.name = "token ls",
-       .summary = "List tokens",
-       .act = ListTokens,
-       .flags = {Output()},
-       .examples = {"-o json"}},
-      {.name = "token revoke",
-       .summary = "Make a token useless",
-       .act = RevokeToken,
-       .operands = Operands::kOne,
-       .operand = "ID",
-       .examples = {"ky4tetwsj0"}},
       {.name = "config", .summary = "Check a config file: berth config check FILE"},
       {.name = "simulate", .summary = "Replay a trace of jobs under other policies or quotas"},
   };
@@ -276,8 +332,8 @@ std::vector<Verb> OperatorVerbs() {
 
 std::vector<Verb> AllVerbs() {
   std::vector<Verb> verbs;
-  for (const auto group :
-       {SubmittingVerbs, FollowingVerbs, ActingVerbs, EnteringVerbs, ClusterVerbs, OperatorVerbs}) {
+  for (const auto group : {SubmittingVerbs, FollowingVerbs, ActingVerbs, EnteringVerbs,
+                           ClusterVerbs, LoginVerbs, AccessVerbs, OperatorVerbs}) {
     std::ranges::move(group(), std::back_inserter(verbs));
   }
   return verbs;
