@@ -141,7 +141,9 @@ Result<const Verb*> TakeVerb(const std::vector<Verb>& verbs, Words& words) {
 
 Result<int> BecomeBerthd(const Verb& verb, Words words) {
   BERTH_ASSIGN(const std::string berthd, SiblingProgram("berthd"));
-  words.insert(words.begin(), {berthd, verb.name});
+  Words command = {berthd};
+  for (const std::string_view name : Split(verb.name, ' ')) command.emplace_back(name);
+  words.insert(words.begin(), command.begin(), command.end());
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);

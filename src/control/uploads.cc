@@ -1,6 +1,7 @@
 #include "control/uploads.h"
 
 #include "base/quantity.h"
+#include "control/room.h"
 #include "control/then.h"
 #include "schema/job_rules.h"
 
@@ -18,6 +19,9 @@ void Uploads::Put(const Principal& caller, const v1::PutUploadRequest& request,
                   const Callback<v1::Upload>& done) {
   if (const Result<> checked = Check(request); !checked) {
     return done(std::unexpected(checked.error()));
+  }
+  if (const Result<> room = CheckRoomForNewWork(store_); !room) {
+    return done(std::unexpected(room.error()));
   }
   UploadRow part{.owner = caller.name,
                  .id = request.id(),

@@ -13,6 +13,7 @@
 #include "base/version.h"
 #include "control/service.h"
 #include "daemon/agent.h"
+#include "daemon/database_verbs.h"
 #include "daemon/server.h"
 #include "daemon/simulate.h"
 
@@ -86,6 +87,53 @@ Command AddServer(CLI::App& app) {
             const Result<> served = RunServer(*options);
             return served ? 0 : Complain(served.error().message, kExitFailed);
           }};
+}
+
+// `file` says what FILE is, if it takes one. The outcome goes where it cannot spoil a backup.
+Command AddDatabaseVerb(CLI::App& app, const char* name, const char* summary, const char* file,
+                        const char* examples, Result<std::string> (*run)(const DatabaseFlags&)) {
+  const auto flags = std::make_shared<DatabaseFlags>();
+  CLI::App* command = app.get_subcommand("server")->add_subcommand(name, summary);
+  if (file != nullptr) {
+    command->add_option("FILE", flags->file, file)->type_name("")->required()->check(RefuseEmpty);
+  }
+  command->add_option("--state", flags->state, "The server's state folder")
+      ->type_name("DIR")
+      ->check(RefuseEmpty);
+  command->add_option("--database", flags->database, "A PostgreSQL database")
+      ->type_name("URL")
+      ->envname("BERTH_DATABASE")
+      ->required(file == nullptr)
+      ->check(RefuseEmpty);
+  command->footer(fmt::format("Examples:\n{}", examples));
+  return {command, [flags, run, command] {
+            if (!command->get_parent()->parse_order().empty()) {
+              return Complain(fmt::format("put the flags after `{}`", command->get_name()),
+                              kExitWrongUsage);
+            }
+            const Result<std::string> outcome = run(*flags);
+            if (!outcome) return Complain(outcome.error().message, kExitFailed);
+            fmt::print(stderr, "{}.\n", *outcome);
+            return 0;
+          }};
+}
+
+std::vector<Command> AddDatabaseVerbs(CLI::App& app) {
+  return {AddDatabaseVerb(
+              app, "backup", "Copy the database to a file, while the server runs",
+              "A new file, or - for the standard output",
+              "  berth server backup monday.db --state /var/lib/berth\n"
+              "  kubectl exec POD -- berth server backup - --state /var/lib/berth > monday.db",
+              RunBackup),
+          AddDatabaseVerb(app, "restore", "Fill an empty database from a backup",
+                          "The backup, or - for the standard input",
+                          "  berth server restore monday.db --state /var/lib/berth\n"
+                          "  berth server restore monday.db --database postgresql://berth@db/berth",
+                          RunRestore),
+          AddDatabaseVerb(
+              app, "move", "Move a stopped server's data from SQLite to PostgreSQL", nullptr,
+              "  berth server move --state /var/lib/berth --database postgresql://berth@db/berth",
+              RunMove)};
 }
 
 Command AddAgent(CLI::App& app) {
@@ -227,8 +275,11 @@ int Main(int argc, char** argv) {
   CLI::App app("Berth's server. berth runs this program for the commands below.", "berth");
   app.set_version_flag("--version", fmt::format("berthd {}", kVersion));
   app.require_subcommand(0, 1);
-  const std::vector<Command> commands = {AddServer(app), AddAgent(app), AddConfigCheck(app),
-                                         AddSimulate(app), AddAttach(app)};
+  std::vector<Command> commands = {AddServer(app), AddAgent(app), AddConfigCheck(app),
+                                   AddSimulate(app), AddAttach(app)};
+  // Before `server`, which counts as given whenever one of these is.
+  const std::vector<Command> database_verbs = AddDatabaseVerbs(app);
+  commands.insert(commands.begin(), database_verbs.begin(), database_verbs.end());
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backends/local/container_launch.h"
+#include "base/quantity.h"
 #include "shim/lease.h"
 #include "shim/processes.h"
 
@@ -39,6 +40,18 @@ Result<std::optional<Arrival>> Adopt(const internal::Start& start, int index,
     return Arrival{{}, Ended::LOST, "its files are gone from the state folder"};
   }
   return std::nullopt;
+}
+
+// A full disk is not the job's fault, so its start waits.
+Result<> CheckRoomToStart(const std::string& folder, size_t replicas, uint64_t archive_bytes) {
+  constexpr uint64_t kRoomForEach = 256 * 1024;
+  const uint64_t needed = replicas * kRoomForEach + archive_bytes;
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(folder, error);
+  // Some file systems report no size at all.
+  if (error || space.capacity == 0 || space.available >= needed) return {};
+  return Fail(ErrorCode::kUnavailable, "it needs {} free on the disk of {} to start",
+              FormatBytes(static_cast<int64_t>(needed)), folder);
 }
 
 // The server picked the gang's ports. Only the machine with a role's first replica listens on one.
@@ -122,6 +135,7 @@ Result<std::vector<Arrival>> Launcher::Launch(const internal::Start& start, cons
     }
   }
   if (unstarted.empty()) return arrivals;
+  BERTH_TRY(CheckRoomToStart(options_.folder, unstarted.size(), start.upload().size()));
   if ((start.has_upload() && !order.archive) || (NeedsEngine(start) && !order.engine)) {
     return std::vector<Arrival>();
   }

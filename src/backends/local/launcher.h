@@ -47,8 +47,8 @@ class Launcher {
   void Remove(const std::string& name, const Result<Engine>& engine) const;
 
   // Blocks, and is for one thread. Gives an Arrival for each replica, or none if it needs the
-  // archive or the engine first. It fails only if it cannot tell what an earlier server did. In
-  // both cases it has started nothing, and may be tried again.
+  // archive or the engine first. It fails only if the disk is full, or if it cannot tell what an
+  // earlier server did. In both cases it has started nothing, and may be tried again.
   Result<std::vector<Arrival>> Launch(const internal::Start& start, const Order& order);
 
  private:

@@ -1,0 +1,135 @@
+#include "daemon/database_verbs.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+
+#include "base/state_folder.h"
+#include "daemon/state_claim.h"
+#include "store/backup.h"
+
+namespace berth::daemon {
+namespace {
+
+using store::Location;
+
+Result<Location> LocationOf(const DatabaseFlags& flags) {
+  if (!flags.database.empty()) return Location::OfUrl(flags.database);
+  BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
+  return Location::OfFile(folder.database());
+}
+
+Result<> PourFile(int from, int to) {
+  std::string piece(size_t{1024} * 1024, '\0');
+  while (true) {
+    const ssize_t size = read(from, piece.data(), piece.size());
+    if (size == 0) return {};
+    if (size < 0 && errno != EINTR) return SystemError("read the backup");
+    if (size > 0) BERTH_TRY(WriteAll(to, std::string_view(piece).substr(0, size)));
+  }
+}
+
+// SQLite cannot work on a pipe, so a backup that passes through one waits in this file.
+class Spool {
+ public:
+  Spool() = default;
+  Spool(const Spool&) = delete;
+  Spool& operator=(const Spool&) = delete;
+  ~Spool() {
+    if (!path_.empty()) unlink(path_.c_str());
+  }
+
+  // In the state folder if there is one, since a pod may have no other place to write.
+  Result<Fd> Make(const DatabaseFlags& flags) {
+    const Result<StateFolder> state = StateFolder::Find(flags.state);
+    const char* chosen = std::getenv("TMPDIR");
+    std::string folder = "/tmp";
+    if (state && access(state->path().c_str(), W_OK) == 0) folder = state->path();
+    if (chosen != nullptr && *chosen != '\0') folder = chosen;
+    std::string path = folder + "/backup-XXXXXX";
+    Fd file(mkostemp(path.data(), O_CLOEXEC));
+    if (!file) return SystemError(fmt::format("write in {} (TMPDIR names another folder)", folder));
+    path_ = std::move(path);
+    return file;
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+Result<> BackUpToOutput(const DatabaseFlags& flags, const Location& source) {
+  if (isatty(STDOUT_FILENO) != 0) {
+    return Invalid("a backup is not for a terminal: redirect it, and give `kubectl exec` no -t");
+  }
+  // So that the spool is removed even if the reader goes away.
+  std::signal(SIGPIPE, SIG_IGN);
+  Spool spool;
+  BERTH_TRY(spool.Make(flags));
+  BERTH_TRY(store::BackUp(source, spool.path()));
+  const Fd file(open(spool.path().c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return SystemError("read " + spool.path());
+  return PourFile(file.get(), STDOUT_FILENO);
+}
+
+}  // namespace
+
+Result<std::string> RunBackup(const DatabaseFlags& flags) {
+  BERTH_ASSIGN(const Location source, LocationOf(flags));
+  const bool to_output = flags.file == "-";
+  if (struct stat status{}; !to_output && lstat(flags.file.c_str(), &status) == 0) {
+    return Fail(ErrorCode::kConflict, "{} exists, and is not overwritten: give a new name",
+                flags.file);
+  }
+  Result<> done = to_output ? BackUpToOutput(flags, source)
+                            : store::BackUp(source, std::filesystem::absolute(flags.file));
+  if (!done && done.error().code == ErrorCode::kNotFound && !source.is_postgres()) {
+    done.error().message += "; give the server's --state, or its --database";
+  }
+  BERTH_TRY(done);
+  return fmt::format("Backed up {} to {}", source.name(),
+                     to_output ? "the standard output" : flags.file);
+}
+
+Result<std::string> RunRestore(const DatabaseFlags& flags) {
+  BERTH_ASSIGN(const Location target, LocationOf(flags));
+  const bool from_input = flags.file == "-";
+  if (!from_input && access(flags.file.c_str(), R_OK) != 0)
+    return SystemError("read " + flags.file);
+  Fd lock;
+  if (!target.is_postgres()) {
+    BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
+    BERTH_ASSIGN(lock, ClaimStateFolder(folder, /*shared=*/false));
+  }
+  Spool spool;
+  if (from_input) {
+    BERTH_ASSIGN(const Fd file, spool.Make(flags));
+    BERTH_TRY(PourFile(STDIN_FILENO, file.get()));
+  }
+  BERTH_TRY(
+      store::Restore(std::filesystem::absolute(from_input ? spool.path() : flags.file), target));
+  return fmt::format("Restored {}. Start `berth server` on it", target.name());
+}
+
+Result<std::string> RunMove(const DatabaseFlags& flags) {
+  BERTH_ASSIGN(const Location target, Location::OfUrl(flags.database));
+  BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
+  struct stat status{};
+  if (stat(folder.path().c_str(), &status) != 0 || access(folder.database().c_str(), R_OK) != 0) {
+    return SystemError("read " + folder.database());
+  }
+  // Other accounts' jobs are still running, and must go on reaching their files.
+  const bool is_shared = (status.st_mode & S_IXOTH) != 0;
+  BERTH_ASSIGN(const Fd lock, ClaimStateFolder(folder, is_shared));
+  BERTH_TRY(store::Move(folder.database(), target));
+  return fmt::format(
+      "Moved {} to {}. Start `berth server` with the same --state and this --database",
+      folder.database(), target.name());
+}
+
+}  // namespace berth::daemon
