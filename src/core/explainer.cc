@@ -94,6 +94,11 @@ Explanation Explainer::Explain(const Job& job, Detail detail) {
   return explanation;
 }
 
+Obstacle Explainer::Diagnose(const Job& job) {
+  const OwnPromiseAside aside(state_, job);
+  return FindObstacle(job, state_.quotas.Admit(job, Moment::kNow));
+}
+
 DryRun Explainer::Try(const Job& job) {
   const Admission admission = state_.quotas.Admit(job, Moment::kNow);
   if (!admission.breach) {

@@ -21,6 +21,8 @@ class Explainer {
   explicit Explainer(State& state) : state_(state), forecast_(state), evictor_(state) {}
 
   Explanation Explain(const Job& job, Detail detail);
+  // Only the obstacle of Explain, which needs no forecast.
+  Obstacle Diagnose(const Job& job);
   DryRun Try(const Job& job);
 
  private:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "core/census.h"
 #include "core/docket.h"
 #include "core/explainer.h"
 #include "core/lineup.h"
@@ -339,6 +340,11 @@ DryRun Scheduler::Try(const Request& request, Time now) {
   const auto job = impl_->Ask(now).Describe(request);
   job->id = std::numeric_limits<JobId>::max();
   return impl_->explainer().Try(*job);
+}
+
+std::vector<WaitingGroup> Scheduler::WaitingGroups(Time now, size_t most) {
+  const State& state = impl_->Ask(now);
+  return GroupWaiting(state, impl_->explainer(), most);
 }
 
 std::vector<NodeView> Scheduler::Nodes() { return ViewNodes(impl_->Ask()); }

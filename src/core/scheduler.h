@@ -117,6 +117,9 @@ class Scheduler {
   std::vector<NodeView> Nodes();
   std::vector<QueueView> Queues(Time now);
   std::optional<NodeView> FindNode(std::string_view name);
+  // Every waiting job is in one. Only the `most` largest groups are told apart and diagnosed. It
+  // takes time by the group, not by the job.
+  std::vector<WaitingGroup> WaitingGroups(Time now, size_t most);
   // The first `most` waiting jobs that hold a reservation or could use a node like one of `nodes`.
   // Jobs that differ only in age and length come together, at most `most_alike` of them, in the
   // turn of the first. Those that have evicted others are left out. The requests have no names.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/explanation.h"
 #include "core/node.h"
 #include "core/policy.h"
 #include "core/request.h"
@@ -47,6 +48,18 @@ struct QueueView {
   // to; both from 0 to 1.
   double share = 0;
   double entitled_share = 0;
+};
+
+// Waiting jobs of one queue that differ only in age and length.
+struct WaitingGroup {
+  std::string queue;
+  int64_t jobs = 0;
+  // Of them all.
+  int64_t gpu_milli = 0;
+  Time oldest = Time::max();
+  // The first in line, and what keeps it waiting. With 0, the group is all that is left of a queue.
+  JobId first = 0;
+  Obstacle obstacle;
 };
 
 // One user's decayed use in one queue, in seconds of the whole cluster.
