@@ -34,6 +34,7 @@ berth_proto_library(proto_simulation SCHEMAS berth/v1/simulation)
 berth_proto_library(proto_link SCHEMAS berth/internal/link PUBLIC berth_proto_internal)
 berth_proto_library(proto_saved_servers SCHEMAS berth/internal/saved_servers)
 berth_proto_library(proto_sizer SCHEMAS berth/internal/sizer)
+berth_proto_library(proto_webhooks SCHEMAS berth/internal/webhooks PUBLIC berth_proto)
 
 # Other systems' services, which bridges serve.
 berth_proto_library(proto_beta9 SCHEMAS bridges/beta9)

@@ -53,7 +53,7 @@ install_for_build() {
   install_packages g++ cmake ninja-build pkgconf ccache mold protobuf-compiler "lib$boost-dev" \
     "lib$json-dev" libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libprotobuf-dev \
     libsqlite3-dev libssl-dev libyaml-cpp-dev zlib1g-dev libmimalloc-dev \
-    liblz4-dev libpq-dev libnghttp2-dev
+    liblz4-dev libpq-dev libnghttp2-dev prometheus-cpp-dev
 }
 
 install_for_test_build() {
@@ -67,6 +67,7 @@ install_for_tests() {
     python3-kubernetes python3-pytest-xdist python3-websocket python3-yaml
   # The tests start servers of their own, with any version's programs.
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
+  install_packages prometheus
   # Only the API schemas in its source are read, so it needs none of its dependencies.
   install_packages python3-jsonschema
   install_from_conda clearml --no-deps clearml=2.1.3 ||

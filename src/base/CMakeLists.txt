@@ -5,5 +5,5 @@ berth_library(base
   PUBLIC fmt::fmt Threads::Threads)
 
 berth_test(base
-  SOURCES encoding_test.cc manual_loop_test.cc process_test.cc quantity_test.cc text_test.cc time_test.cc
+  SOURCES encoding_test.cc log_test.cc manual_loop_test.cc process_test.cc quantity_test.cc text_test.cc time_test.cc
   LIBRARIES berth_base)

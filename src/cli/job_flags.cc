@@ -55,6 +55,8 @@ constexpr auto kJobFlags = std::to_array<JobFlag>({
      "Sent before the time limit or an eviction, as in USR1"},
     {"--warn-before", "DURATION", "warnBefore", "How long before; by default 1m"},
     {"--complete-when", "ROLES", "completeWhen", "It succeeds once these roles of the file have"},
+    {"--notify", "WEBHOOKS", "notify", "Tell these of its end: names from the config, or URLs"},
+    {"--notify-on", "STATES", "notifyOn", "Only if it has succeeded, failed or was cancelled"},
 
     {"--template", "NAME", "template", "A pod template", "From what the queue offers"},
     {"--volumes", "NAME[:FOLDER]", "volumes", "Volumes to mount"},

@@ -12,6 +12,7 @@ berth_library(control
           prospects.cc queries.cc quota_doubts.cc readiness.cc restarts.cc retention.cc rules.cc
           seats.cc service.cc sessions.cc sites.cc siting.cc submissions.cc suspects.cc to_core.cc
           uploads.cc usage.cc venues.cc verdicts.cc views.cc workload_definition.cc workloads.cc
+          notify_rules.cc
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema PkgConfig::lz4)
 

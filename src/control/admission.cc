@@ -9,6 +9,7 @@
 #include "control/discretion.h"
 #include "control/grants.h"
 #include "control/misses.h"
+#include "control/notify_rules.h"
 #include "control/obstacles.h"
 #include "schema/config_rules.h"
 #include "schema/indices.h"
@@ -150,6 +151,7 @@ Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Occasion& occ
                EnterQueue(occasion.owner, definition.owner(), spec.queue(), rules_));
   BERTH_TRY(ApplyPriorityCap(*queue, definition));
   BERTH_TRY(CheckPoolExists(rules_, spec));
+  BERTH_TRY(CheckNotify(rules_, spec));
   BERTH_TRY(ApplyTimeLimit(checked.time_limit, *queue, definition));
   BERTH_TRY(ApplyCourse(checked.course, occasion.last_job, definition));
   if (occasion.uploads != nullptr) BERTH_TRY(ApplyUpload(*occasion.uploads, definition));
@@ -202,7 +204,10 @@ Result<internal::JobDefinition> Admission::Amend(const Principal& caller, const 
   v1::JobSpec& spec = *changed.definition.mutable_spec();
   if (changes.has_priority()) spec.set_priority(changes.priority());
   if (changes.has_queue() && changes.queue() != spec.queue()) changed.status.clear_admitted();
-  if (changes.has_queue()) spec.set_queue(changes.queue());
+  if (changes.has_queue()) {
+    spec.set_queue(changes.queue());
+    BERTH_TRY(CheckNotify(rules_, spec));
+  }
   std::optional<Duration> limit = job.time_limit();
   if (changes.has_time()) {
     spec.set_time(changes.time());

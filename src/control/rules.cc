@@ -189,6 +189,7 @@ Rules ToRules(const v1::Config& config) {
   ApplyScheduling(config.scheduling(), rules);
   ApplyHealing(config.healing(), rules.healing);
   Take(config.templates(), rules.templates);
+  rules.webhooks.assign(config.webhooks().begin(), config.webhooks().end());
   for (const v1::RegistryConfig& registry : config.registries()) {
     rules.registries.push_back(ToLower(registry.host()));
   }

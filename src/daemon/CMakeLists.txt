@@ -1,7 +1,8 @@
 berth_library(daemon
   SOURCES agent.cc agent_options.cc config_watcher.cc database_verbs.cc link_method.cc
+          monitoring.cc
           server.cc server_options.cc simulate.cc sizing.cc state_claim.cc
-  PUBLIC berth_agent berth_control berth_net berth_schema
+  PUBLIC berth_agent berth_control berth_monitor berth_net berth_schema
   PRIVATE berth_api berth_backend_kubernetes berth_bridges berth_command_provider berth_fleet
           berth_local_backend berth_sim berth_store)
 target_sources(berth_daemon PRIVATE access.cc token_reviewer.cc)

@@ -19,6 +19,7 @@
 #include "base/version.h"
 #include "daemon/config_watcher.h"
 #include "daemon/state_claim.h"
+#include "monitor/logged_backend.h"
 #include "schema/config_rules.h"
 #include "schema/document.h"
 #include "schema/names.h"
@@ -104,7 +105,7 @@ class AgentProcess {
             options_.kind == Site::CLUSTER ? "a cluster" : "this machine", options_.server.address,
             options_.server.tls ? " with TLS" : "");
     agent_.emplace(agent::Agent::Parts{.loop = loop_,
-                                       .backend = *backend_,
+                                       .backend = logged_backend_.emplace(*backend_),
                                        .dialer = *dialer_,
                                        .membership = *membership_,
                                        .boot_clock = SinceBoot,
@@ -212,6 +213,7 @@ class AgentProcess {
   std::unique_ptr<control::Backend> cluster_;
   std::optional<agent::Timekeeper> timekeeper_;
   std::unique_ptr<control::Backend> backend_;
+  std::optional<monitor::LoggedBackend> logged_backend_;
   std::optional<agent::Agent> agent_;
   bool stopping_ = false;
   Result<> outcome_;

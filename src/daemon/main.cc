@@ -9,11 +9,13 @@
 #include <vector>
 
 #include "attach/attach.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "control/service.h"
 #include "daemon/agent.h"
 #include "daemon/database_verbs.h"
+#include "daemon/monitoring.h"
 #include "daemon/server.h"
 #include "daemon/simulate.h"
 
@@ -39,6 +41,27 @@ int Complain(std::string_view message, int exit_code) {
 // An unset shell variable must not quietly mean the default, such as another backend.
 std::string RefuseEmpty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
 
+// Gives a command the flags of the log, which take effect before `run`.
+Command WithLog(CLI::App* command, std::function<int(const LogFlags&)> run) {
+  const auto flags = std::make_shared<LogFlags>();
+  command->add_option("--log-format", flags->format, "text (the default) or json")
+      ->type_name("FORMAT");
+  command->add_option("--log-level", flags->level, "debug, info (the default), warning or error")
+      ->type_name("LEVEL");
+  return {command, [flags, run = std::move(run)] {
+            const Result<> applied = ApplyLogFlags(*flags);
+            return applied ? run(*flags) : Complain(applied.error().message, kExitWrongUsage);
+          }};
+}
+
+// What collects a JSON log must also get the reason why it ends.
+int ExitCodeOf(const Result<>& outcome, const LogFlags& log) {
+  if (outcome) return 0;
+  if (log.format != "json") return Complain(outcome.error().message, kExitFailed);
+  LogError("{}", outcome.error().message);
+  return kExitFailed;
+}
+
 Command AddServer(CLI::App& app) {
   const auto flags = std::make_shared<ServerFlags>();
   CLI::App* command = app.add_subcommand("server", "Run a server in the foreground");
@@ -53,7 +76,9 @@ Command AddServer(CLI::App& app) {
   option("--listen", "HOST:PORT", flags->listen, "Also serve REST here, to callers with a token");
   option("--grpc-listen", "HOST:PORT", flags->grpc_listen,
          "Also serve gRPC here, likewise; agents dial it");
-  option("--tls-cert", "FILE", flags->tls_cert, "The certificate chain for both, in PEM form");
+  option("--metrics-listen", "HOST:PORT", flags->metrics_listen,
+         "Also serve /metrics here, to anyone and without TLS");
+  option("--tls-cert", "FILE", flags->tls_cert, "The certificate chain of REST and gRPC, as PEM");
   option("--tls-key", "FILE", flags->tls_key, "Its private key");
   command->add_flag("--insecure", flags->insecure, "Allow plain text on addresses off loopback");
   option("--backend", "NAME", flags->backend,
@@ -81,12 +106,11 @@ Command AddServer(CLI::App& app) {
   # Ask how the running server is, or end it; its jobs go on
   berth server status
   berth server stop)");
-  return {command, [flags] {
-            const Result<ServerOptions> options = ResolveFlags(*flags, geteuid());
-            if (!options) return Complain(options.error().message, kExitWrongUsage);
-            const Result<> served = RunServer(*options);
-            return served ? 0 : Complain(served.error().message, kExitFailed);
-          }};
+  return WithLog(command, [flags](const LogFlags& log) {
+    const Result<ServerOptions> options = ResolveFlags(*flags, geteuid());
+    if (!options) return Complain(options.error().message, kExitWrongUsage);
+    return ExitCodeOf(RunServer(*options), log);
+  });
 }
 
 // `file` says what FILE is, if it takes one. The outcome goes where it cannot spoil a backup.
@@ -170,13 +194,12 @@ Examples:
   berth agent --server berth.example.com:8421 --state ~/agent
   # A cluster
   berth agent --server berth.example.com:8421 --state ~/east --name east --kubeconfig ~/.kube/east)");
-  return {command, [flags] {
-            TakeVariables(*flags);
-            const Result<AgentOptions> options = ResolveFlags(*flags, geteuid());
-            if (!options) return Complain(options.error().message, kExitWrongUsage);
-            const Result<> ran = RunAgent(*options);
-            return ran ? 0 : Complain(ran.error().message, kExitFailed);
-          }};
+  return WithLog(command, [flags](const LogFlags& log) {
+    TakeVariables(*flags);
+    const Result<AgentOptions> options = ResolveFlags(*flags, geteuid());
+    if (!options) return Complain(options.error().message, kExitWrongUsage);
+    return ExitCodeOf(RunAgent(*options), log);
+  });
 }
 
 Command AddConfigCheck(CLI::App& app) {

@@ -17,8 +17,10 @@
 #include "daemon/access.h"
 #include "daemon/config_watcher.h"
 #include "daemon/link_method.h"
+#include "daemon/monitoring.h"
 #include "daemon/sizing.h"
 #include "daemon/state_claim.h"
+#include "monitor/monitor.h"
 #include "schema/config_rules_limits.h"
 #include "schema/timestamps.h"
 #include "store/sqlite_store.h"
@@ -33,15 +35,17 @@ constexpr Duration kLastCommitTimeout = std::chrono::seconds(10);
 
 class Server final : public api::Host {
  public:
-  Server(const ServerOptions& options, const StateFolder& folder)
+  Server(const ServerOptions& options, const StateFolder& folder, monitor::Exporter* exporter)
       : options_(options),
         folder_(folder),
+        exporter_(exporter),
         config_(loop_, options.config.empty() ? folder.config() : options.config,
                 !options.config.empty()),
         signals_(loop_.OnSignals({SIGTERM, SIGINT}, [this] { Stop(); })) {}
 
   Result<> Run() {
     BERTH_ASSIGN(const v1::Config config, config_.Read());
+    BERTH_TRY(CheckWebhooks(config));
     BERTH_ASSIGN(lock_, ClaimStateFolder(folder_, shared()));
     BERTH_ASSIGN(store_, store::OpenSqliteStore(loop_, folder_.database()));
     BERTH_ASSIGN(stored_, store_->Load());
@@ -56,6 +60,8 @@ class Server final : public api::Host {
     LimitConnections(config);
     ConfigureSizing(config);
     config_.Watch([this](const v1::Config& changed) { return Configure(changed); });
+    const Subscription scrapes =
+        exporter_ == nullptr ? nullptr : exporter_->Lead(loop_, [this] { return Metrics(); });
     loop_.Run();
     return outcome_;
   }
@@ -78,8 +84,17 @@ class Server final : public api::Host {
       server.add_bridge_problems(EscapeRawBytes(problem));
     }
     if (grpc_) server.set_grpc_listen(grpc_->address().ToString());
+    *server.mutable_time() = schema::ToTimestamp(loop_.Now());
+    if (const auto expiry = facts_.CertificateExpiry()) {
+      *server.mutable_certificate_expiry() = schema::ToTimestamp(*expiry);
+    }
+    for (const std::string& problem : monitor_->WebhookProblems()) {
+      server.add_webhook_problems(EscapeRawBytes(problem));
+    }
     return server;
   }
+
+  std::string Metrics() override { return monitor_->Metrics(); }
 
   void Stop() override {
     if (last_commit_deadline_) return;
@@ -98,6 +113,7 @@ class Server final : public api::Host {
   bool shared() const { return options_.service.tenancy == control::Tenancy::kShared; }
 
   Result<> Configure(const v1::Config& config) {
+    BERTH_TRY(CheckWebhooks(config));
     BERTH_TRY(sizing_->Check(config));
     BERTH_TRY(access_->Check(config));
     BERTH_TRY(service_->Configure(config));
@@ -134,8 +150,12 @@ class Server final : public api::Host {
     fleet_.emplace(loop_, backend_.get(), install_id);
     BERTH_TRY(fleet_->Restore(stored));
     bridges_.emplace(loop_, *fleet_, stored, install_id, cluster);
+    control::ServiceOptions service_options = options_.service;
+    service_options.observer = &monitor_.emplace(
+        monitor::Monitor::Parts{loop_, stored, *courier_, facts_, [this] { return Describe(); },
+                                [this] { return fleet_->Agents(); }});
     BERTH_ASSIGN(service_, control::Service::Open(loop_, *store_, *bridges_, stored, config,
-                                                  options_.service));
+                                                  service_options));
     fleet_->Attach(service_->journal());
     // These go into the first commit, so they are durable before any job starts.
     if (setting(kBackendSetting) != options_.backend) {
@@ -176,6 +196,7 @@ class Server final : public api::Host {
                         access_->gatekeeper());
     access_->Govern(*dispatcher_);
     dispatcher_->Add(LinkMethod(loop_, *fleet_, access_->tokens()));
+    dispatcher_->OnCallEnded(std::bind_front(&monitor::Monitor::OnCallEnded, &*monitor_));
     http_api_.emplace(*dispatcher_, *this);
     http_.emplace(loop_, *http_api_);
     return access_->tokens().Restore(stored.settings);
@@ -204,6 +225,8 @@ class Server final : public api::Host {
 
   const ServerOptions& options_;
   const StateFolder& folder_;
+  const monitor::ProcessFacts facts_ = FactsOf(options_, folder_);
+  monitor::Exporter* const exporter_;
   const Time start_time_ = WallClock();
   // Released last, so that the next server finds nothing of this one at work.
   Fd lock_;
@@ -217,6 +240,8 @@ class Server final : public api::Host {
   std::unique_ptr<control::Backend> backend_;
   std::optional<remote::Fleet> fleet_;
   std::optional<bridges::BridgeSet> bridges_;
+  std::unique_ptr<monitor::Courier> courier_ = monitor::MakeHttpCourier(loop_);
+  std::optional<monitor::Monitor> monitor_;
   std::unique_ptr<control::Service> service_;
   // Closed before the service, whose batch it may still be writing.
   std::unique_ptr<control::Store> store_;
@@ -240,7 +265,8 @@ Result<> RunServer(const ServerOptions& options) {
   RaiseOpenFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(options.state));
-  return Server(options, folder).Run();
+  BERTH_ASSIGN(const auto exporter, OpenExporter(options, folder));
+  return Server(options, folder, exporter.get()).Run();
 }
 
 }  // namespace berth::daemon

@@ -102,6 +102,9 @@ Result<ServerOptions> ResolveFlags(const ServerFlags& flags, uint32_t own_uid) {
   BERTH_ASSIGN(options.tls, ResolveTls(flags));
   BERTH_ASSIGN(options.listen, ResolveAddress("--listen", flags.listen, flags));
   BERTH_ASSIGN(options.grpc_listen, ResolveAddress("--grpc-listen", flags.grpc_listen, flags));
+  // No token goes there, so it needs no TLS.
+  BERTH_ASSIGN(options.metrics_listen,
+               ResolveAddress("--metrics-listen", flags.metrics_listen, {.insecure = true}));
   BERTH_ASSIGN(options.backend, ResolveBackend(flags));
   BERTH_TRY(ResolveLease(flags, options));
   BERTH_ASSIGN(options.service.tenancy,

@@ -20,6 +20,7 @@ struct ServerFlags {
   std::string config;
   std::string listen;
   std::string grpc_listen;
+  std::string metrics_listen;
   std::string tls_cert;
   std::string tls_key;
   bool insecure = false;
@@ -39,6 +40,7 @@ struct ServerOptions {
   std::string config;
   std::optional<net::TcpAddress> listen;
   std::optional<net::TcpAddress> grpc_listen;
+  std::optional<net::TcpAddress> metrics_listen;
   std::optional<net::TlsIdentity> tls;
   std::string backend;
   std::string kubeconfig;

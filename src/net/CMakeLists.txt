@@ -1,5 +1,5 @@
 berth_library(net
-  SOURCES connection_room.cc event_loop.cc http_server.cc listener.cc tcp_address.cc
+  SOURCES certificate.cc connection_room.cc event_loop.cc http_server.cc listener.cc tcp_address.cc
           tls_identity.cc websocket.cc
   PUBLIC berth_base
   PRIVATE Boost::headers OpenSSL::SSL)

@@ -10,6 +10,7 @@ target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc role_
 target_sources(berth_schema PRIVATE config_rules_access.cc)
 target_sources(berth_schema PRIVATE config_rules_service_bridges.cc)
 target_sources(berth_schema PRIVATE config_rules_worker_bridges.cc)
+target_sources(berth_schema PRIVATE webhook_rules.cc)
 
 berth_fuzzer(files
   SOURCES files_fuzzer.cc

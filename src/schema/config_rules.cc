@@ -16,6 +16,7 @@
 #include "schema/document.h"
 #include "schema/job_rules.h"
 #include "schema/names.h"
+#include "schema/webhook_rules.h"
 
 namespace berth::schema {
 namespace {
@@ -266,6 +267,7 @@ Result<> CheckConfig(const v1::Config& config) {
   BERTH_TRY(InField("access", CheckAccess(config)));
   BERTH_TRY(CheckServiceBridges(config));
   BERTH_TRY(CheckPodSettings(config));
+  BERTH_TRY(CheckWebhooks(config));
   BERTH_TRY(CheckPoolSettings(config));
   return CheckWorkerBridges(config);
 }

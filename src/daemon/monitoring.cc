@@ -1,0 +1,46 @@
+#include "daemon/monitoring.h"
+
+#include "base/log.h"
+#include "monitor/letter.h"
+#include "schema/names.h"
+
+namespace berth::daemon {
+
+Result<> ApplyLogFlags(const LogFlags& flags) {
+  Result<> known = InField("--log-format", schema::CheckChoice(flags.format, {"text", "json"}));
+  if (known) {
+    known = InField("--log-level",
+                    schema::CheckChoice(flags.level, {"debug", "info", "warning", "error"}));
+  }
+  if (!known) return Invalid("{}: {}", known.error().field, known.error().message);
+  ConfigureLog(flags.format == "json" ? LogFormat::kJson : LogFormat::kText,
+               flags.level == "debug"     ? LogLevel::kDebug
+               : flags.level == "info"    ? LogLevel::kInfo
+               : flags.level == "warning" ? LogLevel::kWarning
+                                          : LogLevel::kError);
+  return {};
+}
+
+monitor::ProcessFacts FactsOf(const ServerOptions& options, const StateFolder& folder) {
+  static const Time start_time = WallClock();
+  return {start_time, folder.path(), options.tls};
+}
+
+Result<std::unique_ptr<monitor::Exporter>> OpenExporter(const ServerOptions& options,
+                                                        const StateFolder& folder) {
+  // Also without an exporter, since the first call fixes the start time.
+  monitor::ProcessFacts facts = FactsOf(options, folder);
+  if (!options.metrics_listen) return nullptr;
+  auto exporter = std::make_unique<monitor::Exporter>(std::move(facts));
+  BERTH_ASSIGN(const net::TcpAddress address, exporter->Listen(*options.metrics_listen));
+  LogInfo("metrics are at http://{}/metrics", address.ToString());
+  return exporter;
+}
+
+Result<> CheckWebhooks(const v1::Config& config) {
+  const Result<> usable = monitor::CheckWebhookFiles(config);
+  if (usable) return {};
+  return Invalid("{}: {}", usable.error().field, usable.error().message);
+}
+
+}  // namespace berth::daemon
