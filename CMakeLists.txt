@@ -12,7 +12,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 foreach(folder base core schema control store net kube registry sizer backends api bridges sim shim cli
-               agent attach monitor daemon faults)
+               agent attach monitor doctor daemon faults)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(packaging)

@@ -31,6 +31,7 @@ berth_proto_library(proto_internal
   PUBLIC berth_proto)
 berth_proto_library(proto_pulled SCHEMAS berth/internal/pulled PUBLIC berth_proto)
 berth_proto_library(proto_simulation SCHEMAS berth/v1/simulation)
+berth_proto_library(proto_doctor SCHEMAS berth/v1/doctor)
 berth_proto_library(proto_link SCHEMAS berth/internal/link PUBLIC berth_proto_internal)
 berth_proto_library(proto_saved_servers SCHEMAS berth/internal/saved_servers)
 berth_proto_library(proto_sizer SCHEMAS berth/internal/sizer)

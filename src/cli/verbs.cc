@@ -327,6 +327,7 @@ std::vector<Verb> OperatorVerbs() {
        .operand = "NAME...",
        .examples = {"gpu-17"}},
       {.name = "config", .summary = "Check a config file: berth config check FILE"},
+      {.name = "doctor", .summary = "Check an installation, and say what to fix"},
       {.name = "simulate", .summary = "Replay a trace of jobs under other policies or quotas"},
   };
 }

@@ -15,7 +15,7 @@ if(NOT BERTH_SANITIZE)
   find_library(MIMALLOC mimalloc REQUIRED)
   target_link_libraries(berthd PRIVATE ${MIMALLOC})
 endif()
-target_link_libraries(berthd PRIVATE berth_attach berth_daemon CLI11::CLI11)
+target_link_libraries(berthd PRIVATE berth_attach berth_daemon berth_doctor CLI11::CLI11)
 
 berth_test(daemon
   SOURCES config_watcher_test.cc server_options_test.cc

@@ -18,6 +18,7 @@
 #include "daemon/monitoring.h"
 #include "daemon/server.h"
 #include "daemon/simulate.h"
+#include "doctor/doctor.h"
 
 namespace berth::daemon {
 namespace {
@@ -217,6 +218,40 @@ Command AddConfigCheck(CLI::App& app) {
           }};
 }
 
+Command AddDoctor(CLI::App& app) {
+  const auto flags = std::make_shared<doctor::Flags>();
+  CLI::App* command = app.add_subcommand("doctor", "Check an installation, and say what to fix");
+  const auto option = [command](const char* name, const char* kind, std::string& value,
+                                const char* help = "As for `berth server`") {
+    command->add_option(name, value, help)->type_name(kind)->check(RefuseEmpty);
+  };
+  option("--server", "ADDRESS", flags->server, "Check a server on another machine");
+  option("--state", "DIR", flags->state, "Check the server or agent of this state folder");
+  option("-o,--output", "FORMAT", flags->output, "table or json");
+  option("--config", "FILE", flags->setup.config);
+  option("--database", "URL", flags->setup.database);
+  option("--tls-cert", "FILE", flags->setup.tls_cert);
+  option("--tls-key", "FILE", flags->setup.tls_key);
+  option("--backend", "NAME", flags->setup.backend);
+  option("--kubeconfig", "FILE", flags->setup.kubeconfig);
+  option("--kube-context", "NAME", flags->setup.kube_context);
+  option("--lease", "[NAMESPACE/]NAME", flags->setup.lease);
+  option("--pod", "NAMESPACE/NAME", flags->setup.pod);
+  command->add_flag("--observe", flags->setup.observe, "As for `berth server`");
+  command->footer(
+      R"(It changes nothing, and exits with 1 if a check fails. A running server's flags need not be repeated.
+
+Examples:
+  berth doctor
+  berth doctor --config config.yaml --kubeconfig berth.conf
+  berth doctor --server berth.example.com:8420 -o json)");
+  return {command, [flags] {
+            const Result<bool> healthy = doctor::Run(*flags);
+            if (!healthy) return Complain(healthy.error().message, kExitWrongUsage);
+            return *healthy ? 0 : kExitFailed;
+          }};
+}
+
 Command AddSimulate(CLI::App& app) {
   const auto flags = std::make_shared<SimulateFlags>();
   CLI::App* command = app.add_subcommand("simulate", "Replay a trace of jobs on a virtual clock");
@@ -298,8 +333,8 @@ int Main(int argc, char** argv) {
   CLI::App app("Berth's server. berth runs this program for the commands below.", "berth");
   app.set_version_flag("--version", fmt::format("berthd {}", kVersion));
   app.require_subcommand(0, 1);
-  std::vector<Command> commands = {AddServer(app), AddAgent(app), AddConfigCheck(app),
-                                   AddSimulate(app), AddAttach(app)};
+  std::vector<Command> commands = {AddServer(app), AddAgent(app),    AddConfigCheck(app),
+                                   AddDoctor(app), AddSimulate(app), AddAttach(app)};
   // Before `server`, which counts as given whenever one of these is.
   const std::vector<Command> database_verbs = AddDatabaseVerbs(app);
   commands.insert(commands.begin(), database_verbs.begin(), database_verbs.end());

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <tuple>
 
+#include "base/version.h"
 #include "shim/journal.h"
 #include "shim/processes.h"
 #include "shim/protocol.h"
@@ -15,6 +16,10 @@
 int main(int argc, char** argv) {
   namespace shim = berth::shim;
   const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 1 && words[0] == "--version") {
+    std::puts(("berth-shim " + std::string(berth::kVersion)).c_str());
+    return 0;
+  }
   if (const auto exit_code = shim::RunTool(words)) return *exit_code;
 
   const auto launch = shim::DecodeLaunch(shim::Contents(shim::kLaunchFd));

@@ -26,14 +26,14 @@ constexpr std::array kGpuTypeLabels = {
 // So that a wrong figure cannot overflow a sum.
 constexpr int64_t kMaxAmount = int64_t{1} << 50;
 
+}  // namespace
+
 std::string GpuType(kube::Json labels) {
   for (const char* label : kGpuTypeLabels) {
     if (!labels[label].text().empty()) return labels[label].string();
   }
   return "";
 }
-
-}  // namespace
 
 internal::Node ToNode(kube::Json node) {
   internal::Node result;

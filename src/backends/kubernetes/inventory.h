@@ -8,6 +8,8 @@
 
 namespace berth::backends::kubernetes {
 
+// The product that a node's labels name. Empty if none does.
+std::string GpuType(kube::Json labels);
 internal::Node ToNode(kube::Json node);
 // A bound on what one node or pod may claim, so that a wrong figure cannot exhaust memory.
 inline constexpr int64_t kMaxGpus = 1024;
