@@ -14,8 +14,6 @@ using Segment = internal::OutputStatus::Segment;
 constexpr uint64_t kPieceOverhead = 64;
 // Small segments keep each removal short.
 constexpr uint64_t kSegmentsInLimit = 64;
-// After the limit was lowered, the excess goes a little at a time.
-constexpr int kMostSegmentsPerCut = 2;
 constexpr Duration kBetweenTurns = std::chrono::milliseconds(1);
 constexpr std::string_view kCutWarning =
     "its output is over limits.output, so only the beginning and the end are kept";
@@ -38,15 +36,17 @@ void Account(const v1::LogChunk& chunk, uint64_t limit, internal::OutputStatus& 
   Extend(*stored.mutable_tail()->rbegin(), chunk);
 }
 
-// Gives the last sequence that is to go, or 0 if all may stay.
-uint64_t TakeExcess(uint64_t limit, internal::OutputStatus& stored) {
+// Gives the last sequence that is to go, or 0 if all may stay. If the limit was lowered, only
+// a little more goes than the `added` bytes, so the excess shrinks with each piece.
+uint64_t TakeExcess(uint64_t limit, uint64_t added, internal::OutputStatus& stored) {
   uint64_t weight = std::min(stored.head().weight(), limit / 2);
   for (const Segment& segment : stored.tail()) weight += segment.weight();
   uint64_t last_sequence = 0;
-  for (int taken = 0; taken < kMostSegmentsPerCut && weight > limit && stored.tail_size() > 1;
-       ++taken) {
+  const uint64_t most = added + kPieceOverhead + limit / kSegmentsInLimit;
+  for (uint64_t taken = 0; taken < most && weight > limit && stored.tail_size() > 1;) {
     const Segment& oldest = stored.tail(0);
     weight -= oldest.weight();
+    taken += oldest.weight();
     last_sequence = oldest.last_sequence();
     stored.set_removed_bytes(stored.removed_bytes() + oldest.bytes());
     stored.mutable_tail()->DeleteSubrange(0, 1);
@@ -98,7 +98,7 @@ void OutputKeeper::KeepWithinLimit(JobRecord& job, JobId stored_under, const v1:
   // What an earlier job left under the same index of an array is not this one's to remove.
   if (!stored.has_head()) stored.mutable_head()->set_last_sequence(chunk.sequence() - 1);
   Account(chunk, rules_.output_limit, stored);
-  const uint64_t last_removed = TakeExcess(rules_.output_limit, stored);
+  const uint64_t last_removed = TakeExcess(rules_.output_limit, chunk.data().size(), stored);
   if (last_removed == 0) return;
 
   LogCut cut{.job = stored_under, .after = stored.head().last_sequence()};

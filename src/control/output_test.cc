@@ -66,6 +66,16 @@ TEST_F(OutputTest, KeepsAllUpToTheLimitAndThenBothEndsAlsoOverARestart) {
   EXPECT_THAT(Job(id).warnings(), testing::ElementsAre(testing::HasSubstr("limits.output")));
 }
 
+TEST_F(OutputTest, ALargePieceMakesRoomForItself) {
+  const JobId id = Submit();
+  Started(id);
+  Print(id, 0, 300);
+  Output(id, 0, std::string(kLimit / 4, 'x'));
+  size_t kept = 0;
+  for (const v1::LogChunk& chunk : Read(id)) kept += chunk.data().size();
+  EXPECT_LE(kept, kLimit);
+}
+
 TEST_F(OutputTest, CountsTheRowsOfTinyPieces) {
   const JobId id = Submit();
   Started(id);
