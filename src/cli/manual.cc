@@ -36,6 +36,7 @@ Default: \fI$XDG_STATE_HOME/berth\fR, else \fI~/.local/state/berth\fR.
 .TP
 .BR BERTH_SERVER ", " BERTH_TOKEN ", " BERTH_CA_FILE
 A server elsewhere, the token for it, and the certificates to trust it by.
+\fBBERTH_TOKEN_FILE\fR names a file that holds the token.
 .TP
 .B BERTH_TOKEN_FILE
 A file that holds the token, in place of \fBBERTH_TOKEN\fR.
