@@ -89,6 +89,21 @@ def test_a_flood_of_output_arrives_whole(server):
     assert same
 
 
+def test_past_its_limit_both_ends_of_the_output_are_kept(cluster, make_server):
+    kubeconfig = cluster.kubeconfig("berth", "berth")
+    config = {"limits": {"output": "1Mi"}}
+    server = make_server("--kubeconfig", kubeconfig, prefix=cluster.prefix, config=config)
+    # No label could hold this name.
+    name = "$(a), b=c / é" + "x" * 100
+    script = "echo first; seq 1000 3999 | while read n; do printf '%s%996s\\n' $n; done; echo last"
+    job = shell(server, script, *SMALL, "--name", name)
+    assert server.wait(job, "succeeded", timeout=180)["name"] == name
+    logs = server.cli("logs", job)
+    assert logs.stdout.startswith("first\n1000") and logs.stdout.endswith(" \nlast\n")
+    assert len(logs.stdout) <= 1 << 20 and "limits.output" in logs.stderr
+    await_nothing_left(cluster)
+
+
 @pytest.mark.parametrize("launcher", ["/usr/bin/python3", "/usr/bin/torchrun"])
 def test_all_reduce_across_nodes(server, launcher):
     need(Path("/usr/bin/torchrun").exists(), "Debian's python3-torch is not installed")
