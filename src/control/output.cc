@@ -10,6 +10,8 @@ namespace {
 
 using Segment = internal::OutputStatus::Segment;
 
+// Pieces are kept or removed whole, so each is well under half of the least limit.
+constexpr size_t kLargestPiece = size_t{256} << 10U;
 // About what a stored piece takes beside its bytes.
 constexpr uint64_t kPieceOverhead = 64;
 // Small segments keep each removal short.
@@ -57,22 +59,14 @@ uint64_t TakeExcess(uint64_t limit, uint64_t added, internal::OutputStatus& stor
 }  // namespace
 
 void OutputKeeper::Store(JobRecord& job, const internal::Output& output) {
-  const v1::Replica& replica = job.attempt().replicas(static_cast<int>(output.replica()));
   JobRecord& whole = job.is_task() ? *jobs_.Find(job.definition.task().array()) : job;
-  const uint64_t sequence = whole.status.last_log_sequence() + 1;
-  whole.status.set_last_log_sequence(sequence);
-  job.status.set_last_log_sequence(sequence);
+  std::string_view rest = output.data();
+  do {
+    const std::string_view piece = rest.substr(0, kLargestPiece);
+    rest.remove_prefix(piece.size());
+    StorePiece(job, whole, output, piece);
+  } while (!rest.empty());
   job.status.set_output_cursors(static_cast<int>(output.replica()), output.cursor());
-
-  v1::LogChunk& chunk = jobs_.journal().Changes().logs.emplace_back(whole.id).chunk;
-  chunk.set_sequence(sequence);
-  if (job.is_task()) chunk.set_index(job.definition.task().index());
-  chunk.set_attempt(output.key().attempt());
-  chunk.set_role(replica.role());
-  chunk.set_rank(replica.rank());
-  chunk.set_stream(output.stream());
-  chunk.set_data(output.data());
-  KeepWithinLimit(job, whole.id, chunk);
   jobs_.SaveStatus(whole);
   jobs_.SaveStatus(job);
 
@@ -91,6 +85,24 @@ void OutputKeeper::TellAll(JobId job) {
   if (const auto untold = untold_.extract(job)) {
     for (const Saved& saved : untold.mapped()) backend_.Send(saved.command);
   }
+}
+
+void OutputKeeper::StorePiece(JobRecord& job, JobRecord& whole, const internal::Output& output,
+                              std::string_view piece) {
+  const v1::Replica& replica = job.attempt().replicas(static_cast<int>(output.replica()));
+  const uint64_t sequence = whole.status.last_log_sequence() + 1;
+  whole.status.set_last_log_sequence(sequence);
+  job.status.set_last_log_sequence(sequence);
+
+  v1::LogChunk& chunk = jobs_.journal().Changes().logs.emplace_back(whole.id).chunk;
+  chunk.set_sequence(sequence);
+  if (job.is_task()) chunk.set_index(job.definition.task().index());
+  chunk.set_attempt(output.key().attempt());
+  chunk.set_role(replica.role());
+  chunk.set_rank(replica.rank());
+  chunk.set_stream(output.stream());
+  chunk.set_data(std::string(piece));
+  KeepWithinLimit(job, whole.id, chunk);
 }
 
 void OutputKeeper::KeepWithinLimit(JobRecord& job, JobId stored_under, const v1::LogChunk& chunk) {

@@ -31,6 +31,9 @@ class OutputKeeper {
     size_t bytes = 0;
   };
 
+  // `whole` is the job's array, or else the job.
+  void StorePiece(JobRecord& job, JobRecord& whole, const internal::Output& output,
+                  std::string_view piece);
   void KeepWithinLimit(JobRecord& job, JobId stored_under, const v1::LogChunk& chunk);
   void TakeTurn();
 

@@ -70,7 +70,7 @@ TEST_F(OutputTest, ALargePieceMakesRoomForItself) {
   const JobId id = Submit();
   Started(id);
   Print(id, 0, 300);
-  Output(id, 0, std::string(kLimit / 4, 'x'));
+  Output(id, 0, std::string(2 * kLimit, 'x'));
   size_t kept = 0;
   for (const v1::LogChunk& chunk : Read(id)) kept += chunk.data().size();
   EXPECT_LE(kept, kLimit);
