@@ -44,6 +44,8 @@ class Channel:
     def __init__(self, client, held, trust=None):
         address = replace(client, address="", token="").get("/v1/server")["grpcListen"]
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        # It takes in little more than is read.
+        options += [("grpc.http2.bdp_probe", 0)]
         if trust:
             credentials = grpc.ssl_channel_credentials(trust)
             self.channel = held.enter_context(grpc.secure_channel(address, credentials, options))
@@ -195,6 +197,24 @@ def test_slow_senders_of_large_bodies_are_given_up_and_others_served(api, held):
     [refusal] = wait_for(refusals, "one of nine to be refused")
     assert refusal.startswith(b"HTTP/1.1 429") and b"512Mi" in refusal
     assert user.output(user.submit("echo served")) == b"served\n"
+
+
+def test_a_token_that_leaves_its_grpc_answers_unread_is_refused(api, held):
+    user, other = api.over_tcp("user", "ada"), api.over_tcp("user", "bob")
+    user.submit("true", args=["x" * 100_000] * 75, gpus=1, waitForNodes=True)
+    channel = Channel(user, held)
+    # As a stream, an answer is read only when it is asked for.
+    get_job = channel.channel.unary_stream("/berth.v1.Berth/GetJob")
+    unread = []
+    while not (error := channel.refusal()):
+        assert len(unread) < 40
+        unread.append(get_job(b"\x08\x01", **channel.options))
+        unread[-1].initial_metadata()
+    assert len(unread) >= 35 and "256Mi" in error.details()
+    assert Channel(other, held).refusal() is None
+    for answer in unread:
+        answer.cancel()
+    wait_for(lambda: channel.refusal() is None, "the cancelled answers to stop counting")
 
 
 def padded_listing(size):
