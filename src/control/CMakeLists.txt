@@ -16,7 +16,7 @@ berth_library(control
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema PkgConfig::lz4)
 
-target_sources(berth_control PRIVATE audit.cc discretion.cc roles.cc)
+target_sources(berth_control PRIVATE actions_nodes.cc audit.cc discretion.cc queue_entry.cc roles.cc)
 
 berth_test(control
   SOURCES access_test.cc arrays_test.cc attempts_test.cc controller_test.cc followers_test.cc

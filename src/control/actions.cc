@@ -10,8 +10,6 @@
 namespace berth::control {
 namespace {
 
-constexpr size_t kLongestReason = 500;
-
 Result<> CheckMayAct(const Principal& caller, JobId id, const std::string& owner,
                      const std::string& queue) {
   if (caller.MayActFor(owner, queue)) return {};
@@ -125,36 +123,6 @@ void Actions::Update(const Principal& caller, const v1::UpdateJobRequest& reques
       IfEnded::kRefuse, update, done);
 }
 
-void Actions::Drain(const Principal& caller, const v1::DrainNodeRequest& request,
-                    const Callback<v1::Node>& done) {
-  if (request.reason().size() > kLongestReason) {
-    return done(InField<v1::Node>("reason", Invalid("give at most {} bytes", kLongestReason)));
-  }
-  const std::string message =
-      fmt::format("drained by {}{}{}", caller.name, request.reason().empty() ? "" : ": ",
-                  Printable(request.reason()));
-  controller_.WhenNodesKnown(Then(done, [this, caller, request, message, done] {
-    const Result<> drained = controller_.nodes().Drain(request.name(), message);
-    if (!drained) return done(std::unexpected(drained.error()));
-    Record(caller, {"DrainNode", request.name() + (request.evict() ? ", evicting its jobs" : "")});
-    if (request.evict()) {
-      controller_.attempts().Vacate(request.name(),
-                                    fmt::format("{} was {}", request.name(), message));
-    }
-    AnswerWithNode(request.name(), done);
-  }));
-}
-
-void Actions::Resume(const Principal& caller, const v1::ResumeNodeRequest& request,
-                     const Callback<v1::Node>& done) {
-  controller_.WhenNodesKnown(Then(done, [this, caller, request, done] {
-    const Result<> resumed = controller_.nodes().Resume(request.name());
-    if (!resumed) return done(std::unexpected(resumed.error()));
-    Record(caller, {"ResumeNode", request.name()});
-    AnswerWithNode(request.name(), done);
-  }));
-}
-
 void Actions::Act(const Principal& caller, Deed deed, IfEnded if_ended, const Action& action,
                   const Callback<v1::Job>& done) {
   const JobId id = deed.job;
@@ -207,10 +175,6 @@ Result<> Actions::ForTasks(JobId array, const Indices& indices, const Action& ac
   std::erase_if(tasks, [&indices](const auto& task) { return !schema::Has(indices, task.first); });
   for (const auto& [index, task] : tasks) BERTH_TRY(action(*jobs_.Find(task)));
   return {};
-}
-
-void Actions::AnswerWithNode(const std::string& name, const Callback<v1::Node>& done) {
-  jobs_.journal().WhenDurable([this, name, done] { done(queries_.FindNode(name)); });
 }
 
 void Actions::CancelJob(JobRecord& job, const std::string& message) {

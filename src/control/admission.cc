@@ -6,11 +6,11 @@
 #include "base/text.h"
 #include "control/chances.h"
 #include "control/controller.h"
-#include "control/discretion.h"
 #include "control/grants.h"
 #include "control/misses.h"
 #include "control/notify_rules.h"
 #include "control/obstacles.h"
+#include "control/queue_entry.h"
 #include "schema/config_rules.h"
 #include "schema/indices.h"
 #include "schema/job_rules.h"
@@ -63,41 +63,6 @@ Result<> ApplyCourse(const schema::Course& course, JobId last_job,
   definition.set_start_timeout_micros(course.start_timeout.count());
   definition.set_warn_signal(course.warn_signal);
   definition.set_warn_before_micros(course.warn_before.count());
-  return {};
-}
-
-// For a job that names none: the default queue, or else the only one that its owner may use.
-Result<std::string> ChooseQueue(const Principal& owner, const Rules& rules) {
-  std::string usual(schema::kDefaultQueue);
-  if (owner.HasIn(usual, Role::kUser)) return usual;
-  const std::vector<std::string> own = OpenQueuesOf(owner, Role::kUser, rules);
-  if (own.size() == 1) return own[0];
-  if (own.empty()) {
-    return Fail(ErrorCode::kDenied, "none of {}'s queues exists any more: ask an operator",
-                owner.name);
-  }
-  return InField<std::string>(
-      "queue", Invalid("{} has several queues: choose {}", owner.name, Enumerate(own, "or")));
-}
-
-// The queue, if the caller may put a job of `owner` there.
-Result<const QueueRules*> EnterQueue(const Principal& caller, const std::string& owner,
-                                     const std::string& queue, const Rules& rules) {
-  BERTH_TRY(CheckHasIn(caller, queue, caller.name == owner ? Role::kUser : Role::kOperator, rules));
-  // The usual hint would name the queues of others.
-  if (!caller.SeesAll() && !rules.queues.contains(queue)) {
-    return InField<const QueueRules*>(
-        "queue", Fail(ErrorCode::kRefused, "queue {} exists no more: ask an operator", queue));
-  }
-  return InField("queue", rules.FindOpenQueue(queue));
-}
-
-// A job that states no priority gets at most the cap, as does one whose priority another system
-// set.
-Result<> ApplyPriorityCap(const QueueRules& queue, internal::JobDefinition& definition) {
-  Result<> allowed = CheckPriority(definition.spec(), queue);
-  if (allowed || (definition.spec().has_priority() && definition.bridge().empty())) return allowed;
-  definition.mutable_spec()->set_priority(*queue.max_priority);
   return {};
 }
 
