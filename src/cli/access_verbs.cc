@@ -62,6 +62,7 @@ Result<v1::ListAuditResponse> FetchAudit(const Invocation& invocation) {
     BERTH_TRY(invocation.Fill(flag, request));
   }
   BERTH_TRY(invocation.Fill("job", request, "jobId"));
+  if (invocation.Has("job") && request.job_id() == 0) return Misuse("jobs are numbered from 1");
   uint32_t limit = invocation.Has("since") ? UINT32_MAX : kUsualEntries;
   if (invocation.Has("limit")) limit = ParseNumber<uint32_t>(invocation.Get("limit")).value_or(0);
   if (limit == 0) return Misuse("--limit is a number above 0, not \"{}\"", invocation.Get("limit"));
