@@ -2,15 +2,14 @@
 
 import queue
 import struct
-import subprocess
 from functools import partial
 
 import grpc
 import pytest
-from google.protobuf import descriptor_pb2, message_factory
 
-from harness import REPOSITORY, wait_for
+from harness import wait_for
 from harness.rest import Rest, make_certificate
+from harness.schema import message_classes
 
 MACHINE = {"machine": {"cpu": 64, "memory": "256Gi", "gpus": 0}}
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
@@ -18,11 +17,7 @@ PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
 @pytest.fixture(scope="module")
 def v1():
-    """The message classes, by name."""
-    command = "protoc -Iproto --include_imports -o /dev/stdout berth/v1/api.proto"
-    schema = subprocess.check_output(command.split(), cwd=REPOSITORY)
-    classes = message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(schema).file)
-    return {name.removeprefix("berth.v1."): type_ for name, type_ in classes.items()}
+    return message_classes()
 
 
 class Client:

@@ -9,5 +9,5 @@ berth_library(api
 target_sources(berth_api PRIVATE auditor.cc new_token.cc reviews.cc rights.cc throttle.cc)
 
 berth_test(api
-  SOURCES request_size_test.cc routes_test.cc
-  LIBRARIES berth_api)
+  SOURCES access_test.cc request_size_test.cc routes_test.cc ../control/testing/memory_store.cc
+  LIBRARIES berth_api berth_schema)

@@ -22,5 +22,6 @@ berth_test(control
   SOURCES access_test.cc arrays_test.cc attempts_test.cc controller_test.cc followers_test.cc
           grants_test.cc healing_test.cc nodes_test.cc packer_test.cc prerequisites_test.cc submissions_test.cc
           output_test.cc pools_test.cc seats_test.cc sites_test.cc workloads_test.cc
+          audit_test.cc tenants_test.cc
           testing/memory_store.cc testing/service_fixture.cc
   LIBRARIES berth_control berth_schema)

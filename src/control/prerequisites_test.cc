@@ -50,6 +50,32 @@ TEST_F(PrerequisitesTest, ARetryIsNoEndAndARequeueMendsAChain) {
   EXPECT_EQ(Job(second).reason(), "dependency");
 }
 
+TEST_F(PrerequisitesTest, AJobMayComeAfterOneTaskOfAnArray) {
+  const JobId array = Submit(R"("array": "0-3%1")");
+  const auto after = [&](const char* on, int index) {
+    return TrySubmit(fmt::format(R"("after": "{}:{}_{}")", on, array, index));
+  };
+  const auto end_task = [&](int index, const char* how) {
+    Ended(Call(&Service::GetJob, About(array, fmt::format(R"(, "index": {})", index)))->id(), 0,
+          how);
+  };
+  const JobId on_second = after("success", 1)->job().id();
+  const JobId on_third = after("success", 2)->job().id();
+  EXPECT_EQ(Job(on_second).message(), "it waits for job 1_1 to succeed");
+  EXPECT_THAT(after("any", 4).error().message, HasSubstr("array 1 has no index 4"));
+  end_task(0, "exit_code: 1");
+  Restart();
+  EXPECT_EQ(State(on_second), v1::Job::queued);
+  EXPECT_EQ(State(after("failure", 0)->job().id()), v1::Job::starting);
+  ASSERT_TRUE(Call(&Service::CancelJob, About(array, R"(, "index": "2")")));
+  EXPECT_THAT(Job(on_third).message(), HasSubstr("job 1_2, which was cancelled"));
+  end_task(1, "exit_code: 0");
+  EXPECT_EQ(State(on_second), v1::Job::starting);
+  end_task(3, "exit_code: 0");
+  ASSERT_EQ(State(array), v1::Job::failed);
+  EXPECT_EQ(State(after("success", 3)->job().id()), v1::Job::starting);
+}
+
 TEST_F(PrerequisitesTest, AHeldJobStaysHeldAndAnUnknownJobIsRefused) {
   const JobId first = Submit();
   const JobId second = After("success", first);
