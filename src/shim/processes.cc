@@ -91,6 +91,8 @@ std::vector<pid_t> AllProcesses() { return NumberedEntries("/proc"); }
 
 std::vector<pid_t> Threads(pid_t pid) { return NumberedEntries(ProcPath(pid, "task")); }
 
+std::vector<int> OwnDescriptors() { return NumberedEntries("/proc/self/fd"); }
+
 bool IsZombie(pid_t pid) {
   const std::string status = Contents(ProcPath(pid, "status"));
   return status.contains("\nState:\tZ") && NumberAfter("Threads:", status) <= 1;
@@ -108,6 +110,13 @@ std::vector<pid_t> Descendants() {
   }
   found.erase(found.begin());
   return found;
+}
+
+bool DescendsFrom(pid_t pid, pid_t ancestor) {
+  while (pid > 0 && pid != ancestor) {
+    pid = static_cast<pid_t>(NumberAfter("PPid:", Contents(ProcPath(pid, "status"))).value_or(0));
+  }
+  return pid == ancestor;
 }
 
 void TagOwnProcess(uint64_t tag) {

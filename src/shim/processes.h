@@ -25,10 +25,13 @@ int ShellCode(int status);
 
 std::vector<pid_t> AllProcesses();
 std::vector<pid_t> Threads(pid_t pid);
+std::vector<int> OwnDescriptors();
 bool IsZombie(pid_t pid);
 
 // This process's children, their children and so on.
 std::vector<pid_t> Descendants();
+
+bool DescendsFrom(pid_t pid, pid_t ancestor);
 
 // Marks this process and all that will descend from it, so that they can be found once their shim
 // is gone. The mark is the soft RLIMIT_LOCKS, which Linux does not enforce. Unlike a session, a

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "shim/codec.h"
+
 namespace berth::shim {
 namespace {
 
@@ -9,67 +11,17 @@ namespace {
 constexpr std::string_view kLaunchVersion = "launch 3";
 constexpr std::string_view kRequestVersion = "request 1";
 
-class Encoder {
- public:
-  explicit Encoder(std::string_view version) : bytes_(version) {}
-
-  template <typename T>
-  void Field(const T& value) {
-    if constexpr (std::is_scalar_v<T>) {
-      bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
-    } else {
-      Field(static_cast<uint32_t>(value.size()));
-      for (const auto& element : value) Field(element);
-    }
-  }
-
-  std::string Take() { return std::move(bytes_); }
-
- private:
-  std::string bytes_;
-};
-
-class Decoder {
- public:
-  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
-
-  template <typename T>
-  void Field(T& value) {
-    if constexpr (std::is_scalar_v<T>) {
-      if (!Has(sizeof value)) return;
-      rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
-      rest_.remove_prefix(sizeof value);
-    } else {
-      uint32_t size = 0;
-      Field(size);
-      if (!Has(size)) return;
-      value.resize(size);
-      for (auto& element : value) Field(element);
-    }
-  }
-
-  bool complete() const { return intact_ && rest_.empty(); }
-
- private:
-  bool Has(size_t size) { return intact_ = intact_ && size <= rest_.size(); }
-
-  std::string_view rest_;
-  bool intact_ = true;
-};
-
-void Fields(auto& coder, auto&... fields) { (coder.Field(fields), ...); }
-
 void LaunchFields(auto& coder, auto& launch) {
-  Fields(coder, launch.command, launch.env, launch.folder, launch.umask, launch.open_files,
-         launch.switch_user, launch.uid, launch.gid, launch.groups, launch.deadline_micros,
-         launch.grace_micros, launch.memory_bytes, launch.cgroup, launch.unpack_folder,
-         launch.input, launch.terminal, launch.port, launch.lease_end_micros, launch.spare_folder,
-         launch.engine, launch.engine_env);
+  coder(launch.command, launch.env, launch.folder, launch.umask, launch.open_files,
+        launch.switch_user, launch.uid, launch.gid, launch.groups, launch.deadline_micros,
+        launch.grace_micros, launch.memory_bytes, launch.cgroup, launch.unpack_folder, launch.input,
+        launch.terminal, launch.port, launch.lease_end_micros, launch.spare_folder, launch.engine,
+        launch.engine_env);
 }
 
 void RequestFields(auto& coder, auto& request) {
-  Fields(coder, request.kind, request.command, request.input, request.terminal,
-         request.terminal_type, request.rows, request.columns, request.port);
+  coder(request.kind, request.command, request.input, request.terminal, request.terminal_type,
+        request.rows, request.columns, request.port);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ inline constexpr int kListenerFd = 5;  // SOCK_SEQPACKET; it listens while the s
 inline constexpr int kSessionsFd = 6;  // the same, for what channel.h describes
 inline constexpr int kArchiveFd = 7;   // a gzipped tar, if there is an `unpack_folder`
 // Any further ones are held open until it exits.
-inline constexpr int kMaxFds = 10;
+inline constexpr int kMaxFds = 11;
 
 // What to run. Times are microseconds since 1970.
 struct Launch {
@@ -118,7 +118,10 @@ struct Status {
   // Set by the server if it has a container, and cleared by the shim once that is removed.
   int32_t container = 0;
 
-  std::array<char, 72> reserved{};
+  // From the server: where replica 0 of its role listens for the others. 0 if it does not.
+  int32_t leader_port = 0;
+
+  std::array<char, 68> reserved{};
   std::array<char, 896> message{};
 };
 static_assert(sizeof(Status) == 1024);

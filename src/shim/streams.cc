@@ -81,9 +81,21 @@ void Interests::WakeWithin(int milliseconds) {
   }
 }
 
-bool Interests::Ready(int fd) const {
-  return std::ranges::any_of(watched_,
-                             [&](const pollfd& one) { return one.fd == fd && one.revents != 0; });
+void Interests::WakeAt(std::chrono::steady_clock::time_point time) {
+  using std::chrono::milliseconds;
+  const auto now = std::chrono::steady_clock::now();
+  if (time == std::chrono::steady_clock::time_point::max()) return;
+  const milliseconds left = std::chrono::ceil<milliseconds>(std::max(time, now) - now);
+  WakeWithin(static_cast<int>(std::min<int64_t>(left.count(), INT32_MAX)));
+}
+
+void Interests::Wait() {
+  poll(watched_.data(), watched_.size(), milliseconds_);
+  for (const pollfd& one : watched_) {
+    if (one.revents == 0) continue;
+    ready_.resize(std::max<size_t>(ready_.size(), one.fd + 1));
+    ready_[one.fd] = 1;
+  }
 }
 
 }  // namespace berth::shim

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -44,11 +45,15 @@ class Interests {
   void Add(int fd, int16_t events) { watched_.push_back({fd, events}); }
   // Negative for no limit.
   void WakeWithin(int milliseconds);
-  void Wait() { poll(watched_.data(), watched_.size(), milliseconds_); }
-  bool Ready(int fd) const;
+  // The latest time is no limit.
+  void WakeAt(std::chrono::steady_clock::time_point time);
+  void Wait();
+  bool Ready(int fd) const { return static_cast<size_t>(fd) < ready_.size() && ready_[fd] != 0; }
 
  private:
   std::vector<pollfd> watched_;
+  // By descriptor.
+  std::string ready_;
   int milliseconds_ = -1;
 };
 

@@ -27,6 +27,11 @@ void Terminator::SkipGrace() {
   if (!killing_) kill_time_ = Clock::now();
 }
 
+void Terminator::BeginGrace() {
+  terminate_time_ = kNever;
+  if (kill_time_ == kNever) kill_time_ = Clock::now() + grace_;
+}
+
 void Terminator::Act(pid_t group) {
   const Clock::time_point now = Clock::now();
   if (now >= terminate_time_) {

@@ -20,6 +20,9 @@ class Terminator {
 
   void Begin(Clock::duration delay) { terminate_time_ = Clock::now() + delay; }
   void SkipGrace();
+  // Someone else has sent them SIGTERM.
+  void BeginGrace();
+  bool begun() const { return due() != kNever; }
 
   Clock::time_point due() const { return std::min(terminate_time_, kill_time_); }
   // Sends what is due. `group` is that of the main process, or 0 once that has ended.

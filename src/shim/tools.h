@@ -14,6 +14,8 @@ inline constexpr const char* kToolUsage =
     "       berth-shim await FILE                 wait until FILE exists\n"
     "       berth-shim signal NUMBER              signal every process that handles it\n"
     "       berth-shim install DIR                copy Berth's agent there, to run in any image\n"
+    "       berth-shim gang CARD DIR RANK WORD...  start processes for a gang, and on rank 0 "
+    "these\n"
     "       berth-shim -- COMMAND...              run it, as a container's first process\n";
 
 // Tells a container's first process that the others have been asked to stop, so that it waits for

@@ -60,11 +60,16 @@ bool Handles(pid_t pid, int signal) {
 
 int Warn(const std::vector<pid_t>& processes, int signal) {
   if (signal < 1 || signal >= NSIG) return 0;
+  int warned = 0;
+  for (const pid_t pid : processes) {
+    if (Contents(ProcPath(pid, "comm")) != std::string(kWarningRelay) + '\n') continue;
+    warned += sigqueue(pid, SIGRTMIN, {.sival_int = signal}) == 0 ? 1 : 0;
+  }
+  if (warned > 0) return warned;
   std::vector<pid_t> handlers = processes;
   std::erase_if(handlers, [&](pid_t pid) { return !Handles(pid, signal); });
   // A new child has its parent's handlers only until it runs its own program, so look twice.
   if (!handlers.empty()) usleep(kSettleMicros);
-  int warned = 0;
   for (const pid_t pid : handlers) warned += Handles(pid, signal) && kill(pid, signal) == 0 ? 1 : 0;
   return warned;
 }

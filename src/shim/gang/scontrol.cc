@@ -1,0 +1,151 @@
+#include "shim/gang/scontrol.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "shim/gang/address.h"
+#include "shim/gang/furnishing.h"
+#include "shim/gang/posix.h"
+#include "shim/slurm/hostlist.h"
+#include "shim/slurm/layout.h"
+#include "shim/slurm/naming.h"
+
+namespace berth::shim {
+namespace {
+
+// The record of a job grows with each attempt.
+constexpr uint32_t kMostRequeues = 1000;
+constexpr int64_t kSecondsInDay = 86400;
+
+// Slurm takes any start of a word that is long enough, in either case.
+bool Abbreviates(std::string_view given, std::string_view word, size_t least) {
+  const auto same = [](char one, char lower) { return (one | 0x20) == lower; };
+  return given.size() >= least && std::ranges::equal(given, word.substr(0, given.size()), same);
+}
+
+bool IsOwnJob(const Card& card, std::string_view id) {
+  return id == Decimal(card.job) ||
+         (card.array != 0 && id == Cat({Decimal(card.array), "_", Decimal(card.index)}));
+}
+
+Failure NotOwnJob(const Card& card) {
+  return Failure(
+      Cat({"a job can name only itself, ", Decimal(card.job), "; for others use berth"}));
+}
+
+std::string TimeOfDay(int64_t seconds) {
+  return Cat({Decimal(seconds / 3600 % 24, 2), ":", Decimal(seconds / 60 % 60, 2), ":",
+              Decimal(seconds % 60, 2)});
+}
+
+std::string SlurmSpan(int64_t seconds) {
+  const int64_t days = seconds / kSecondsInDay;
+  return (days > 0 ? Decimal(days) + "-" : "") + TimeOfDay(seconds);
+}
+
+// In UTC.
+std::string SlurmDate(int64_t seconds) {
+  const std::chrono::year_month_day day(
+      std::chrono::sys_days(std::chrono::days(seconds / kSecondsInDay)));
+  return Cat({Decimal(static_cast<int>(day.year())), "-",
+              Decimal(static_cast<unsigned>(day.month()), 2), "-",
+              Decimal(static_cast<unsigned>(day.day()), 2), "T", TimeOfDay(seconds)});
+}
+
+Words DescribeOwnJob(const Briefing& briefing) {
+  const Card& card = briefing.card;
+  const bool limited = card.end_seconds != 0;
+  const std::string& script = briefing.command[0];
+  const std::string output = card.output.empty() ? "/dev/stdout" : BatchFile(briefing, card.output);
+  const int64_t run_seconds = std::max<int64_t>(time(nullptr) - card.start_seconds, 0);
+  return {Cat({"JobId=", Decimal(card.job), " JobName=", card.name}),
+          Cat({"UserId=", card.owner, "(", Decimal(getuid()), ")"}),
+          "JobState=RUNNING Reason=None",
+          Cat({"Requeue=", card.requeue ? "1" : "0", " Restarts=", Decimal(card.attempt)}),
+          Cat({"RunTime=", SlurmSpan(run_seconds), " TimeLimit=",
+               limited ? SlurmSpan(card.end_seconds - card.start_seconds) : "UNLIMITED"}),
+          Cat({"StartTime=", SlurmDate(card.start_seconds),
+               " EndTime=", limited ? SlurmDate(card.end_seconds) : "Unknown"}),
+          "Partition=" + card.queue,
+          "NodeList=" + FoldHostlist(briefing.names),
+          "BatchHost=" + briefing.names[0],
+          Cat({"NumNodes=", Decimal(card.replicas()),
+               " NumCPUs=", Decimal(uint64_t{card.replicas()} * CpusOnNode(card))}),
+          Cat({"Command=", script[0] == '/' ? "" : card.submit_folder + "/", script}),
+          "WorkDir=" + briefing.start_folder,
+          "StdErr=" + (card.error.empty() ? output : BatchFile(briefing, card.error)),
+          "StdOut=" + output};
+}
+
+Outcome<std::string> DescribeOwnNodes(const Briefing& briefing, const Words& names,
+                                      std::string_view separator) {
+  const Card& card = briefing.card;
+  std::string text;
+  for (const std::string& name : names) {
+    const std::optional<uint32_t> rank = FindNode(card, briefing.names, name);
+    if (!rank) return Failure(Quoted(name) + " is none of the job's nodes");
+    const std::string& host = card.hosts[*rank];
+    text += Cat({"NodeName=", name, separator, "CPUTot=", Decimal(CpusOnNode(card)), separator,
+                 "Gres=gpu:", Decimal(card.gpus), separator,
+                 "NodeAddr=", Resolve(host).value_or(host), " NodeHostName=", name, "\n"});
+  }
+  return text;
+}
+
+Outcome<std::string> Show(const Briefing& briefing, std::string_view what, const Words& given,
+                          std::string_view separator) {
+  if (Abbreviates(what, "jobid", 1) || Abbreviates(what, "jobs", 1)) {
+    if (!given.empty() && !IsOwnJob(briefing.card, given[0])) return NotOwnJob(briefing.card);
+    return Joined(DescribeOwnJob(briefing), separator) + "\n";
+  }
+  Outcome<Words> names = given.empty() ? briefing.names : ExpandHostlist(Joined(given, ","));
+  if (!names) return Failure(names.error());
+  if (Abbreviates(what, "hostnames", 5)) return Joined(*names, "\n") + "\n";
+  if (Abbreviates(what, "hostlist", 5)) return FoldHostlist(*names) + "\n";
+  if (Abbreviates(what, "nodes", 1)) return DescribeOwnNodes(briefing, *names, separator);
+  return Failure("under Berth it shows only hostnames, hostlist, job and node");
+}
+
+Outcome<int> TellLeader(const Briefing& briefing, Packet::Kind kind,
+                        std::span<const std::string> jobs) {
+  if (jobs.size() != 1 || !IsOwnJob(briefing.card, jobs[0])) return NotOwnJob(briefing.card);
+  Wire leader = briefing.CallLeader();
+  leader.Send(kind);
+  if (leader.Await()) return 0;
+  return Failure("cannot reach the job's first replica");
+}
+
+}  // namespace
+
+Outcome<int> Scontrol(const Briefing& briefing, std::span<const std::string> words) {
+  Words given;
+  bool one_line = false;
+  for (const std::string& word : words) {
+    one_line = one_line || word == "-o" || word == "--oneliner";
+    if (word.starts_with('-')) continue;
+    // As in "node=gpu1".
+    for (std::string& piece : Pieces(word, "=")) given.push_back(std::move(piece));
+  }
+  if (given.size() >= 2 && Abbreviates(given[0], "show", 2)) {
+    const Outcome<std::string> text =
+        Show(briefing, given[1], {given.begin() + 2, given.end()}, one_line ? " " : "\n   ");
+    if (!text) return Failure(text.error());
+    return WriteFully(STDOUT_FILENO, *text) ? 0 : 1;
+  }
+  if (given.empty() || !Abbreviates(given[0], "requeue", 3)) {
+    return Failure("under Berth it has only `show` and `requeue`");
+  }
+  if (!briefing.card.requeue) return Failure("the job has --no-requeue");
+  if (briefing.card.attempt >= kMostRequeues) return Failure("the job has had 1,000 attempts");
+  const bool has_key = given.size() == 3 && Abbreviates(given[1], "jobid", 3);
+  return TellLeader(briefing, Packet::Kind::kRequeue, std::span(given).subspan(has_key ? 2 : 1));
+}
+
+Outcome<int> Scancel(const Briefing& briefing, std::span<const std::string> words) {
+  if (std::ranges::any_of(words, [](const std::string& word) { return word.starts_with('-'); })) {
+    return Failure("under Berth it takes no options; to signal a step, signal its srun");
+  }
+  return TellLeader(briefing, Packet::Kind::kCancel, words);
+}
+
+}  // namespace berth::shim
