@@ -1,6 +1,6 @@
 berth_library(backends
-  SOURCES environment.cc upload_cache.cc
-  PUBLIC berth_control_interfaces)
+  SOURCES environment.cc gang.cc upload_cache.cc
+  PUBLIC berth_control_interfaces berth_shim_common)
 
 berth_test(backends
   SOURCES environment_test.cc upload_cache_test.cc

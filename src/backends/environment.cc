@@ -1,6 +1,7 @@
 #include "backends/environment.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/quantity.h"
 #include "base/text.h"
@@ -9,6 +10,12 @@ namespace berth::backends {
 namespace {
 
 constexpr std::string_view kRoleHostsPrefix = "BERTH_HOSTS_";
+constexpr auto kTorchrunVariables = std::to_array<std::string_view>(
+    {"PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE", "PET_MASTER_ADDR", "PET_MASTER_PORT"});
+constexpr auto kGangPrefixes = std::to_array<std::string_view>(
+    {"SLURM_", "SLURMD_", "PMI_", "BERTH_GANG", "BERTH_HOSTFILE", "BERTH_BASH_ENV", "OMPI_MCA_plm",
+     "OMPI_MCA_ras", "OMPI_MCA_orte_", "PRTE_MCA_plm", "PRTE_MCA_ras", "PRTE_MCA_prte_default",
+     "HYDRA_HOST_FILE", "HYDRA_LAUNCHER", "HYDRA_RMK", "HYDRA_ENV"});
 
 }  // namespace
 
@@ -38,12 +45,6 @@ std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& sta
       {"BERTH_HOSTS", Join(peers.hosts, ",")},
       {"MASTER_ADDR", peers.hosts.front()},
       {"MASTER_PORT", port},
-      {"NODE_RANK", rank},
-      {"PET_NNODES", size},
-      {"PET_NODE_RANK", rank},
-      {"PET_NPROC_PER_NODE", std::to_string(std::max<int64_t>(whole_gpus, 1))},
-      {"PET_MASTER_ADDR", peers.hosts.front()},
-      {"PET_MASTER_PORT", port},
   };
   if (start.has_task()) env["BERTH_ARRAY_INDEX"] = std::to_string(start.task().index());
   if (role.spec().port() != 0) {
@@ -54,15 +55,30 @@ std::map<std::string, std::string> ReplicaEnvironment(const internal::Start& sta
   for (int i = 0; i < start.roles_size(); ++i) {
     env[RoleHostsVariable(start.roles(i).spec().name())] = Join(roles[i].hosts, ",");
   }
-  // With these set, Lightning takes the replica for one worker and starts none for its other GPUs.
-  if (whole_gpus <= 1) env.insert({{"RANK", rank}, {"WORLD_SIZE", size}, {"LOCAL_RANK", "0"}});
+  // There mpirun or srun decides what the ranks are.
+  if (!role.spec().mpi()) {
+    env.insert({{"NODE_RANK", rank},
+                {"PET_NNODES", size},
+                {"PET_NODE_RANK", rank},
+                {"PET_NPROC_PER_NODE", std::to_string(std::max<int64_t>(whole_gpus, 1))},
+                {"PET_MASTER_ADDR", peers.hosts.front()},
+                {"PET_MASTER_PORT", port}});
+    // With these, Lightning takes the replica for one worker and starts none for its other GPUs.
+    if (whole_gpus <= 1) env.insert({{"RANK", rank}, {"WORLD_SIZE", size}, {"LOCAL_RANK", "0"}});
+  }
   for (const auto& [name, value] : role.spec().env()) env[name] = value;
   return env;
 }
 
 bool IsReplicaVariable(std::string_view name) {
-  return name == "RANK" || name == "WORLD_SIZE" || name == "LOCAL_RANK" ||
-         name == "BERTH_ARRAY_INDEX" || name == "BERTH_PORT" || name.starts_with(kRoleHostsPrefix);
+  return name == "RANK" || name == "WORLD_SIZE" || name == "LOCAL_RANK" || name == "NODE_RANK" ||
+         std::ranges::count(kTorchrunVariables, name) > 0 || name == "BERTH_ARRAY_INDEX" ||
+         name == "BERTH_PORT" || name.starts_with(kRoleHostsPrefix);
+}
+
+bool IsGangVariable(std::string_view name) {
+  return name != "SLURM_CONF" &&
+         std::ranges::any_of(kGangPrefixes, [name](auto each) { return name.starts_with(each); });
 }
 
 }  // namespace berth::backends

@@ -28,5 +28,8 @@ std::string RoleHostsVariable(const std::string& role);
 // Variables that describe a replica, and that ReplicaEnvironment sets only for some. A job that is
 // submitted from inside another must not inherit them.
 bool IsReplicaVariable(std::string_view name);
+// The same for those of an sbatch job or of a role with `mpi`, which in other places are the
+// user's.
+bool IsGangVariable(std::string_view name);
 
 }  // namespace berth::backends

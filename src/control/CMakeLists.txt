@@ -13,6 +13,7 @@ berth_library(control
           seats.cc service.cc sessions.cc sites.cc siting.cc submissions.cc suspects.cc to_core.cc
           uploads.cc usage.cc venues.cc verdicts.cc views.cc workload_definition.cc workloads.cc
           notify_rules.cc
+          whole_nodes.cc
   PUBLIC berth_control_interfaces
   PRIVATE berth_core berth_schema PkgConfig::lz4)
 
@@ -23,5 +24,6 @@ berth_test(control
           grants_test.cc healing_test.cc nodes_test.cc packer_test.cc prerequisites_test.cc submissions_test.cc
           output_test.cc pools_test.cc seats_test.cc sites_test.cc workloads_test.cc
           audit_test.cc tenants_test.cc
+          gangs_test.cc
           testing/memory_store.cc testing/service_fixture.cc
   LIBRARIES berth_control berth_schema)

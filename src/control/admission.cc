@@ -11,6 +11,7 @@
 #include "control/notify_rules.h"
 #include "control/obstacles.h"
 #include "control/queue_entry.h"
+#include "control/whole_nodes.h"
 #include "schema/config_rules.h"
 #include "schema/indices.h"
 #include "schema/job_rules.h"
@@ -151,6 +152,7 @@ Result<JobRecord> Admission::Admit(const v1::JobSpec& given, const Occasion& occ
     const auto has_image = [](const v1::Role& role) { return !role.image().empty(); };
     if (std::ranges::all_of(spec.roles(), has_image)) submitter.clear_env();
   }
+  AskForWholeNodes(controller_, job);
   BERTH_TRY(CheckFeasible(job));
   return job;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "control/grants.h"
+#include "control/meeting_ports.h"
 #include "control/placements.h"
 #include "control/restarts.h"
 #include "control/usage.h"
@@ -44,7 +45,7 @@ void Attempts::Begin(JobRecord& job, const core::Start& start) {
 }
 
 void Attempts::Resume(JobRecord& job) {
-  ports_.Restore(job.id, job.status.siting().master_port(), job.definition.roles_size());
+  ports_.Restore(job.id, job.status.siting().master_port(), MeetingPorts(job));
   CountInCore(job);
   Track(job, /*resumed=*/true);
   SendStart(job);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "schema/job_rules.h"
+#include "schema/slurm_rules.h"
 #include "schema/timestamps.h"
 
 namespace berth::control {
@@ -15,6 +16,7 @@ using schema::FromTimestamp;
 // Kubelets report whole seconds.
 constexpr Duration kEndTimeDoubt = std::chrono::seconds(1);
 constexpr int kExitSignalBase = 128;
+constexpr const char* kRequeuedByScript = "its script ran `scontrol requeue`";
 
 const char* ReasonFor(internal::Ended::Cause cause) {
   switch (cause) {
@@ -46,6 +48,11 @@ int ExitCodeOf(const v1::Replica& replica) {
   return replica.exit_code() != 0 ? replica.exit_code() : schema::kExitBerthFailed;
 }
 
+bool AsksForRequeue(const JobRecord& job, const v1::Replica& replica) {
+  return job.definition.spec().has_slurm() && replica.rank() == 0 &&
+         replica.exit_code() == schema::kExitRequeue;
+}
+
 }  // namespace
 
 void RecordEnd(const internal::Ended& ended, Time time, v1::Replica& replica) {
@@ -61,9 +68,12 @@ void Reinterpret(const JobRecord& job, const std::string& node_fault, v1::Replic
   if (job.definition.has_workload()) return;
   const Time warned(Duration(job.status.warned_micros()));
   const bool is_failing = job.state() != v1::Job::stopping || job.attempt().has_failed_replica();
-  if (IsEviction(job.attempt().reason()) && warned != Time() &&
-      replica.reason() == reasons::kExited &&
-      FromTimestamp(replica.end_time()) + kEndTimeDoubt >= warned) {
+  if (AsksForRequeue(job, replica)) {
+    replica.set_reason(reasons::kStopped);
+    replica.set_message(kRequeuedByScript);
+  } else if (IsEviction(job.attempt().reason()) && warned != Time() &&
+             replica.reason() == reasons::kExited &&
+             FromTimestamp(replica.end_time()) + kEndTimeDoubt >= warned) {
     // A victim that saves its work and exits has not finished, whatever its code.
     replica.set_reason(reasons::kStopped);
   } else if (!node_fault.empty() && is_failing && !Succeeded(replica) &&
@@ -110,6 +120,9 @@ std::string DescribeEnd(const JobRecord& job, const v1::Replica& replica) {
 std::string DescribeSuccess(const JobRecord& job) {
   const auto& deciders = job.definition.spec().complete_when();
   if (job.attempt().replicas_size() == 1) return "exited with code 0";
+  if (job.definition.roles_size() == 1 && job.definition.spec().roles(0).mpi()) {
+    return "rank 0 exited with code 0";
+  }
   if (deciders.empty()) return "every replica exited with code 0";
   return fmt::format("every replica of {} exited with code 0",
                      Enumerate(std::vector(deciders.begin(), deciders.end())));
@@ -123,11 +136,16 @@ Outcome Judge(const JobRecord& job) {
       })) {
     return {v1::Job::succeeded, reasons::kCompleted, DescribeSuccess(job), 0};
   }
-  const bool interrupted = IsEviction(attempt.reason()) || attempt.reason() == reasons::kRequeued ||
+  const bool requeues = AsksForRequeue(job, attempt.replicas(0));
+  const bool interrupted = requeues || IsEviction(attempt.reason()) ||
+                           attempt.reason() == reasons::kRequeued ||
                            attempt.reason() == reasons::kCancelled;
   if (interrupted && job.latest().reason() == reasons::kCancelled) {
     return {v1::Job::cancelled, reasons::kCancelled, job.latest().message(),
             schema::kExitCancelled};
+  }
+  if (requeues && !IsEviction(attempt.reason())) {
+    return {v1::Job::queued, reasons::kRequeued, kRequeuedByScript};
   }
   Outcome outcome{v1::Job::failed, attempt.reason(), attempt.message()};
   const v1::Replica* failed = FailedReplica(attempt);

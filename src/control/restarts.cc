@@ -10,6 +10,8 @@ namespace {
 constexpr int kMostNodesAvoided = 8;
 
 bool IsFree(const JobRecord& job, const std::string& reason, uint32_t free_restarts) {
+  const v1::Slurm& slurm = job.definition.spec().slurm();
+  if (slurm.has_requeue() && !slurm.requeue()) return false;
   return job.status.restarts() < free_restarts &&
          (reason == reasons::kLost || reason == reasons::kStopped || reason == reasons::kStalled);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "control/meeting_ports.h"
+
 namespace berth::control {
 namespace {
 
@@ -56,7 +58,7 @@ void RecordSiting(const Rules& rules, const Sites& sites, MasterPorts& ports, Jo
   const PoolRules* pool = FindPool(rules.pools, site.pool());
   siting.set_leased(pool != nullptr && pool->leased);
   if (std::ranges::count(replicas, site.agent(), &v1::Replica::agent) == replicas.size()) return;
-  siting.set_master_port(ports.Take(job.id, job.definition.roles_size()));
+  siting.set_master_port(ports.Take(job.id, MeetingPorts(job)));
   for (const v1::Replica& replica : replicas) {
     const auto known = sites.agents().find(replica.agent());
     if (known == sites.agents().end()) continue;

@@ -12,9 +12,10 @@ JobId WholeJob(const JobRecord& job) {
   return job.is_task() ? job.definition.task().array() : job.id;
 }
 
-// Running out of memory or of time is the job's doing on any node.
+// Running out of memory or of time is the job's doing on any node, and so is requeueing itself.
 const v1::Replica* Suspicious(const v1::Attempt& attempt) {
-  return attempt.reason() == reasons::kOutOfMemory || attempt.reason() == reasons::kTimeLimit
+  return attempt.reason() == reasons::kOutOfMemory || attempt.reason() == reasons::kTimeLimit ||
+                 attempt.reason() == reasons::kRequeued
              ? nullptr
              : FailedReplica(attempt);
 }

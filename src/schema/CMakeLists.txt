@@ -5,7 +5,8 @@ berth_library(schema
           config_rules_pods.cc config_rules_pools.cc config_rules_templates.cc fill_struct.cc
   PUBLIC berth_base berth_proto
   PRIVATE Boost::json yaml-cpp::yaml-cpp)
-target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc role_mounts.cc)
+target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc role_mounts.cc
+               slurm_rules.cc)
 
 target_sources(berth_schema PRIVATE config_rules_access.cc)
 target_sources(berth_schema PRIVATE config_rules_service_bridges.cc)

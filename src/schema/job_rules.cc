@@ -10,6 +10,7 @@
 #include "schema/image_name.h"
 #include "schema/names.h"
 #include "schema/role_mounts.h"
+#include "schema/slurm_rules.h"
 
 namespace berth::schema {
 namespace {
@@ -61,6 +62,9 @@ Result<> CheckVariable(std::string_view name, std::string_view value) {
 Result<> CheckProgram(const v1::Role& role) {
   if (role.command().empty() && !role.has_image()) {
     return InField<void>("command", Invalid("there is nothing to run: give a command or an image"));
+  }
+  if (role.command().empty() && role.mpi()) {
+    return InField<void>("mpi", Invalid("this replaces the image's entrypoint: give a command"));
   }
   if (!role.command().empty() && role.command(0).empty()) {
     return InField<void>("command", Invalid("the program's name is empty"));
@@ -326,6 +330,7 @@ Result<CheckedJob> CheckJob(const v1::JobSpec& spec) {
     }
     job.roles.push_back(*std::move(amounts));
   }
+  BERTH_TRY(CheckSlurm(job.spec, job.roles));
   BERTH_ASSIGN(job.course, CheckCourse(job.spec, job.time_limit));
   if (!spec.has_name()) job.spec.set_name(DefaultName(job.spec.roles(0)));
   return job;

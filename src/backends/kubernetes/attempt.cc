@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/kubernetes/access/outfit.h"
 #include "backends/kubernetes/inventory.h"
 #include "backends/kubernetes/outcome.h"
 
@@ -49,7 +50,7 @@ Attempt::Attempt(Context context, Hooks hooks)
       if (by_pod_name_.contains(pod.name)) by_pod_name_[pod.name]->Adopt(pod);
     }
   }
-  if (start().has_upload()) delivery_.emplace(context_, replicas_);
+  if (NeedsShim(start())) delivery_.emplace(context_, replicas_);
   Wake();
 }
 
@@ -160,6 +161,7 @@ void Attempt::FindService() {
 void Attempt::Prepare() {
   if (step_.busy()) return;
   if (service_uid_.empty()) return CreateService();
+  if (HasGang(start()) && !has_gang_secret_) return CreateGangSecret();
   if (delivery_ && !delivery_->Prepare()) return;
   for (Replica& replica : replicas_) replica.Create(manifests_, service_uid_);
   const bool all_created =
@@ -186,6 +188,20 @@ void Attempt::CreateService() {
                } else {
                  OnRefused(0, response);
                }
+             });
+}
+
+// It goes with the Service, so Berth needs no right to read or delete Secrets.
+void Attempt::CreateGangSecret() {
+  step_.Send({.method = "POST",
+              .path = kube::CorePath(site().name_space, "secrets"),
+              .body = manifests_.GangSecret(service_uid_)},
+             [this](const kube::Response& response) {
+               const kube::JsonDocument status(response.body);
+               has_gang_secret_ =
+                   response.ok() || status.root()["reason"].text() == "AlreadyExists";
+               if (has_gang_secret_) return;
+               response.status == 409 ? step_.Pause() : OnRefused(0, response);
              });
 }
 

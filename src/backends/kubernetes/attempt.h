@@ -56,6 +56,7 @@ class Attempt {
   void FindService();
   void Prepare();
   void CreateService();
+  void CreateGangSecret();
   bool Recount();
   void Mark(std::string_view stage, std::function<void(const kube::Response&)> done);
   void Commit();
@@ -73,13 +74,14 @@ class Attempt {
   std::unordered_map<std::string, Replica*> by_pod_name_;
   Gate gate_;
   Inquiry inquiry_;
-  // Only while an upload is to be delivered.
+  // Only while the shim or an upload is to be delivered.
   std::optional<Delivery> delivery_;
   std::optional<Warner> warner_;
   Step step_;
 
   bool must_find_service_;
   std::string service_uid_;
+  bool has_gang_secret_ = false;
   // The mark is on the Service: pods may be bound.
   bool committed_ = false;
   bool stopping_;

@@ -5,18 +5,26 @@
 #include <boost/json/value.hpp>
 #include <utility>
 
+#include "backends/gang.h"
 #include "backends/kubernetes/manifests_merge.h"
 #include "backends/kubernetes/manifests_volumes.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "kube/quantity.h"
+#include "net/base64.h"
 #include "schema/names.h"
+#include "shim/codec.h"
 
 namespace berth::backends::kubernetes {
 namespace {
 
 namespace json = boost::json;
 using Variables = std::map<std::string, std::string>;
+
+// Above those that replicas get as BERTH_PORT, and below PyTorch's. They differ, for the sake of
+// pods on the host's network.
+constexpr uint32_t kFirstLeaderPort = 29000;
+constexpr uint32_t kLeaderPorts = 397;
 
 json::object Selector(const Site& site) {
   return {{kServerLabel, site.install_id},
@@ -167,6 +175,10 @@ void MoveTemplateVariablesLast(json::object& pod, const Variables& own) {
 
 }  // namespace
 
+std::string GangSecretName(const Site& site, const internal::Start& start) {
+  return fmt::format("{}-{:x}", site.Name(), start.start_micros());
+}
+
 Manifests::Manifests(const Site& site, const internal::Start& start)
     : site_(site), start_(start), rendezvous_(start.roles_size(), {.master_port = kMasterPort}) {
   const std::string domain = NeedsGate(start) ? "." + site.Name() : "";
@@ -194,6 +206,23 @@ std::string Manifests::ConfigMap(const std::string& owner) const {
                                       {"metadata", Metadata(site_, site_.Name(), owner)},
                                       {"immutable", true},
                                       {"data", ToObject(shared_)}});
+}
+
+std::string Manifests::GangSecret(const std::string& owner) const {
+  json::object cards;
+  for (int role = 0; role < start_.roles_size(); ++role) {
+    if (!start_.roles(role).spec().mpi()) continue;
+    shim::Card card = GangCard(start_, role, rendezvous_[role].hosts,
+                               kFirstLeaderPort + (site_.id.job * 7 + role) % kLeaderPorts);
+    card.in_pod = true;
+    cards[RoleLabel(start_, role)] = net::EncodeBase64(shim::Pack(card));
+  }
+  return json::serialize(
+      json::object{{"apiVersion", "v1"},
+                   {"kind", "Secret"},
+                   {"metadata", Metadata(site_, GangSecretName(site_, start_), owner)},
+                   {"immutable", true},
+                   {"data", std::move(cards)}});
 }
 
 std::string Manifests::Pod(int replica, const std::string& owner) const {

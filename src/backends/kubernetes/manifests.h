@@ -12,6 +12,9 @@ namespace berth::backends::kubernetes {
 // A lone replica has no peers to wait for, and finds its own name in /etc/hosts.
 inline bool NeedsGate(const internal::Start& start) { return start.replicas_size() > 1; }
 
+// A start that was withdrawn has the same site, and its Secret may not have been collected yet.
+std::string GangSecretName(const Site& site, const internal::Start& start);
+
 // Writes an attempt's objects, as JSON. `owner` is the UID of its Service.
 class Manifests {
  public:
@@ -22,6 +25,8 @@ class Manifests {
   std::string Pod(int replica, const std::string& owner) const;
   // Holds the gang's host names. Its containers cannot start without it.
   std::string ConfigMap(const std::string& owner) const;
+  // Holds the card of each role with `mpi`, under its name.
+  std::string GangSecret(const std::string& owner) const;
 
  private:
   const Site& site_;

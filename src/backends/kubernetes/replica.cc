@@ -78,7 +78,7 @@ void Replica::AssumeBound() {
 
 void Replica::Create(const Manifests& manifests, const std::string& owner) {
   if (pod_ || must_fetch_ || busy()) return;
-  const bool has_shim = context_.start.has_upload() && context_.tools.Shim();
+  const bool has_shim = NeedsShim(context_.start) && context_.tools.Shim();
   step_.Send({.method = "POST",
               .path = kube::CorePath(context_.site.name_space, "pods") + "?fieldValidation=Strict",
               .body = FitOut(manifests.Pod(index_, owner), context_.site, context_.start, index_,

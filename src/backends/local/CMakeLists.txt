@@ -1,5 +1,6 @@
 berth_library(local_backend
-  SOURCES accounts.cc attempt.cc cgroups.cc container_launch.cc engine.cc launch.cc launcher.cc
+  SOURCES accounts.cc attempt.cc cgroups.cc container_launch.cc engine.cc gang_folders.cc
+          launch.cc launcher.cc
           local_backend.cc machine.cc orphans.cc ports.cc replica.cc replica_files.cc sessions.cc
           work_folders.cc
   PUBLIC berth_control_interfaces berth_net

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "shim/card.h"
 
 namespace berth::backends::local {
 namespace {
@@ -105,6 +106,9 @@ Result<shim::Launch> PutInContainer(shim::Launch launch, const internal::Start::
   AddGpus(setting, launch, words);
   AddMemory(std::exchange(launch.memory_bytes, 0), role.shm_bytes(), words);
   AddFolders(launch, role.spec(), words);
+  if (!setting.gang_folder.empty()) {
+    words.push_back(fmt::format("--volume={}:{}:Z", setting.gang_folder, shim::kGangFolder));
+  }
   words.insert(words.end(), engine.args.begin(), engine.args.end());
   words.insert(words.end(), {"--", role.spec().image()});
   launch.command.insert(launch.command.begin(), words.begin(), words.end());

@@ -20,6 +20,8 @@ struct ContainerSetting {
   std::vector<std::string> gpus;
   // Of the process that runs the engine.
   uint32_t uid = 0;
+  // As from GangFolders, or empty.
+  std::string gang_folder;
 };
 
 // Turns the launch of a role that has an image into one of its container. It fails for what no

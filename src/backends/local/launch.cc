@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <map>
+#include <utility>
 
 #include "backends/environment.h"
 #include "backends/local/engine.h"
@@ -40,6 +41,13 @@ Environment InheritedEnvironment(const v1::Submitter& submitter, const Account& 
     if (!IsReplicaVariable(name)) env.emplace(std::move(name), entry.substr(equals + 1));
   }
   return env;
+}
+
+// What is submitted from inside an sbatch job, Berth's or Slurm's, must not take itself for that.
+void ForgetOuterGang(Environment& env) {
+  if (!env.contains("BERTH_GANG") && !env.contains("SLURM_JOB_ID")) return;
+  if (const auto own = env.find("BERTH_BASH_ENV"); own != env.end()) env["BASH_ENV"] = own->second;
+  std::erase_if(env, [](const auto& entry) { return IsGangVariable(entry.first); });
 }
 
 // The image's, with the folder that this process was started in.
@@ -95,6 +103,16 @@ std::vector<std::string> GpuIds(const internal::Start::Replica& replica, const G
   return ids;
 }
 
+std::vector<std::string> RoleHosts(const internal::Start& start, int role) {
+  std::vector<std::string> hosts(start.roles(role).spec().replicas(), kHost);
+  for (const internal::Start::Replica& peer : start.replicas()) {
+    if (std::cmp_equal(peer.role(), role) && !peer.address().empty()) {
+      hosts.at(peer.rank()) = peer.address();
+    }
+  }
+  return hosts;
+}
+
 shim::Launch DescribeLaunch(const internal::Start& start, int replica, const Account& account,
                             Place place, const Gpus& gpus, const Allotment& allotment) {
   const internal::Start::Role& role = start.roles(static_cast<int>(start.replicas(replica).role()));
@@ -121,6 +139,7 @@ shim::Launch DescribeLaunch(const internal::Start& start, int replica, const Acc
   if (role.spec().image().empty()) {
     launch.folder = Folder(submitter, role.spec(), account, allotment.work_folder);
     env = InheritedEnvironment(submitter, account);
+    ForgetOuterGang(env);
     const bool chose_folder = role.spec().has_workdir() || start.has_upload();
     if (chose_folder || !env.contains("PWD")) env["PWD"] = launch.folder;
     if (place == Place::kAgent) {
@@ -131,12 +150,7 @@ shim::Launch DescribeLaunch(const internal::Start& start, int replica, const Acc
   }
   if (launch.terminal) env.emplace("TERM", "xterm");
   std::vector<Rendezvous> roles(start.roles_size(), {.master_port = allotment.master_port});
-  for (int i = 0; i < start.roles_size(); ++i) {
-    roles[i].hosts.resize(start.roles(i).spec().replicas(), kHost);
-  }
-  for (const internal::Start::Replica& peer : start.replicas()) {
-    if (!peer.address().empty()) roles[peer.role()].hosts.at(peer.rank()) = peer.address();
-  }
+  for (int i = 0; i < start.roles_size(); ++i) roles[i].hosts = RoleHosts(start, i);
   for (const auto& [name, value] : ReplicaEnvironment(start, replica, roles, allotment.port)) {
     env[RestoreRawBytes(name)] = RestoreRawBytes(value);
   }

@@ -30,6 +30,9 @@ struct Allotment {
   std::string work_folder;
 };
 
+// In rank order.
+std::vector<std::string> RoleHosts(const internal::Start& start, int role);
+
 // As nvidia-smi names them.
 std::vector<std::string> GpuIds(const internal::Start::Replica& replica, const Gpus& gpus);
 

@@ -8,8 +8,10 @@
 #include <filesystem>
 #include <utility>
 
+#include "backends/gang.h"
 #include "backends/local/container_launch.h"
 #include "base/quantity.h"
+#include "base/text.h"
 #include "shim/lease.h"
 #include "shim/processes.h"
 
@@ -20,6 +22,22 @@ using internal::Ended;
 
 constexpr const char* kShimDied = "its supervisor, berth-shim, was killed";
 
+// The places in GangPorts::by_role of the ports that a replica's role uses.
+std::vector<int> PortsOfRole(const internal::Start& start, int replica) {
+  const int role = static_cast<int>(start.replicas(replica).role());
+  if (!start.roles(role).spec().mpi()) return {role};
+  return {role, start.roles_size() + role};
+}
+
+shim::Card CardOnMachine(const internal::Start& start, int role, int port) {
+  shim::Card card = GangCard(start, role, RoleHosts(start, role), port);
+  const v1::Role& spec = start.roles(role).spec();
+  if (spec.has_workdir() && spec.image().empty() && !start.has_upload()) {
+    card.submit_folder = RestoreRawBytes(start.submitter().workdir());
+  }
+  return card;
+}
+
 bool BeganBeforeBoot(const internal::Start& start) {
   const Time boot = WallClock() - Duration(shim::BootMicros());
   return Time(Duration(start.start_micros())) + std::chrono::seconds(1) < boot;
@@ -27,11 +45,15 @@ bool BeganBeforeBoot(const internal::Start& start) {
 
 // What an earlier server left of a replica. Nothing if it has yet to be started.
 Result<std::optional<Arrival>> Adopt(const internal::Start& start, int index,
-                                     const ReplicaFiles& files, int& master_port) {
+                                     const ReplicaFiles& files, std::vector<Port>& by_role) {
   // In this order: without a shim, the journal can no longer change.
   BERTH_ASSIGN(Link link, files.Connect());
   BERTH_ASSIGN(const std::optional<shim::Status> status, files.ReadStatus());
-  if (status) master_port = status->master_port;
+  if (status) {
+    const uint32_t role = start.replicas(index).role();
+    by_role[role].number = status->master_port;
+    by_role[start.roles_size() + role].number = status->leader_port;
+  }
   if (link.socket) return Arrival{std::move(link), Ended::LOST, kShimDied};
   // Journals are not synced, so after a power cut a missing claim proves nothing.
   if (BeganBeforeBoot(start)) return Arrival{{}, Ended::LOST, "the machine was restarted"};
@@ -57,18 +79,19 @@ Result<> CheckRoomToStart(const std::string& folder, size_t replicas, uint64_t a
 // The server picked the gang's ports. Only the machine with a role's first replica listens on one.
 Result<> TakeGangPorts(const internal::Start& start, const std::vector<int>& unstarted,
                        std::vector<Port>& by_role) {
-  for (int role = 0; role < start.roles_size(); ++role) {
-    by_role[role].number = static_cast<int>(start.master_port()) + role;
+  for (int i = 0; i < std::ssize(by_role); ++i) {
+    by_role[i].number = static_cast<int>(start.master_port()) + i;
   }
   for (const int index : unstarted) {
     if (start.replicas(index).rank() != 0) continue;
-    Port& master = by_role[start.replicas(index).role()];
-    Result<Port> taken = Ports::Take(master.number);
-    if (!taken) {
-      return Fail(ErrorCode::kConflict, "its gang's port {} is in use on this machine",
-                  master.number);
+    for (const int place : PortsOfRole(start, index)) {
+      Result<Port> taken = Ports::Take(by_role[place].number);
+      if (!taken) {
+        return Fail(ErrorCode::kConflict, "its gang's port {} is in use on this machine",
+                    by_role[place].number);
+      }
+      by_role[place] = *std::move(taken);
     }
-    master = *std::move(taken);
   }
   return {};
 }
@@ -86,6 +109,7 @@ Launcher::Launcher(LocalOptions options, std::string cgroup)
     : options_(std::move(options)),
       cgroup_(std::move(cgroup)),
       work_(std::filesystem::path(options_.folder).replace_filename("work")),
+      gangs_(std::filesystem::path(options_.folder).replace_filename("gangs")),
       ports_(ReadFile("/proc/sys/net/ipv4/ip_local_port_range").value_or("")) {}
 
 std::string Launcher::Name(const internal::Start& start, int replica) {
@@ -99,7 +123,7 @@ ReplicaFiles Launcher::Files(const std::string& name) const {
 
 std::set<std::string> Launcher::Names() const {
   std::set<std::string> names;
-  for (const auto& list : {ReplicaFiles::List(options_.folder), work_.List()}) {
+  for (const auto& list : {ReplicaFiles::List(options_.folder), work_.List(), gangs_.List()}) {
     names.insert(list.begin(), list.end());
   }
   return names;
@@ -112,19 +136,20 @@ void Launcher::Remove(const std::string& name, const Result<Engine>& engine) con
     if (!engine || !RemoveContainer(*engine, shim::ContainerName(status->tag))) return;
   }
   work_.Remove(name);
+  gangs_.Remove(name);
   Files(name).Remove();
 }
 
 Result<std::vector<Arrival>> Launcher::Launch(const internal::Start& start, const Order& order) {
   std::vector<Arrival> arrivals(start.replicas_size());
-  GangPorts ports{std::vector<Port>(start.roles_size()), std::vector<Port>(start.replicas_size())};
+  GangPorts ports{std::vector<Port>(size_t{2} * start.roles_size()),
+                  std::vector<Port>(start.replicas_size())};
   std::vector<int> unstarted;
   for (int i = 0; i < start.replicas_size(); ++i) {
     if (start.replicas(i).elsewhere()) continue;
     std::optional<Arrival> found;
     if (start.resumed()) {
-      int& port = ports.by_role[start.replicas(i).role()].number;
-      BERTH_ASSIGN(found, Adopt(start, i, Files(Name(start, i)), port));
+      BERTH_ASSIGN(found, Adopt(start, i, Files(Name(start, i)), ports.by_role));
     }
     if (found) {
       arrivals[i] = *std::move(found);
@@ -173,7 +198,7 @@ Result<Account> Launcher::ChooseAccount(const internal::Start& start) const {
 }
 
 Result<shim::Launch> Launcher::Contain(shim::Launch launch, const internal::Start& start, int index,
-                                       const Order& order) const {
+                                       const Order& order, const std::string& gang_folder) const {
   const Result<Engine>& engine = *order.engine;
   if (!engine) {
     return Fail(engine.error().code, "this machine cannot run images: {}", engine.error().message);
@@ -186,7 +211,7 @@ Result<shim::Launch> Launcher::Contain(shim::Launch launch, const internal::Star
   const internal::Start::Replica& replica = start.replicas(index);
   return PutInContainer(
       std::move(launch), start.roles(static_cast<int>(replica.role())),
-      {*engine, options_.shim, no_logins, GpuIds(replica, order.gpus), geteuid()});
+      {*engine, options_.shim, no_logins, GpuIds(replica, order.gpus), geteuid(), gang_folder});
 }
 
 Result<> Launcher::TakePorts(const internal::Start& start, const std::vector<int>& unstarted,
@@ -203,8 +228,9 @@ Result<> Launcher::TakePorts(const internal::Start& start, const std::vector<int
     BERTH_ASSIGN(ports.by_replica[index], Ports::Take(static_cast<int>(role_of(index).port())));
   }
   for (const int index : unstarted) {
-    if (Port& master = ports.by_role[start.replicas(index).role()]; master.number == 0) {
-      BERTH_ASSIGN(master, ports_.Take());
+    for (const int place : PortsOfRole(start, index)) {
+      if (ports.by_role[place].number != 0) continue;
+      BERTH_ASSIGN(ports.by_role[place], ports_.Take());
     }
     if (role_of(index).has_port() && role_of(index).port() == 0) {
       BERTH_ASSIGN(ports.by_replica[index], ports_.Take());
@@ -216,14 +242,23 @@ Result<> Launcher::TakePorts(const internal::Start& start, const std::vector<int
 Result<Link> Launcher::Spawn(const internal::Start& start, int index, const Order& order,
                              const Account& account, const GangPorts& ports) const {
   const std::string name = Name(start, index);
-  const Port& master = ports.by_role[start.replicas(index).role()];
+  const int role = static_cast<int>(start.replicas(index).role());
+  const bool has_image = !start.roles(role).spec().image().empty();
+  const Port& master = ports.by_role[role];
+  const Port& leader = ports.by_role[start.roles_size() + role];
   const Port& own = ports.by_replica[index];
   shim::Launch launch =
       DescribeLaunch(start, index, account, options_.place, order.gpus,
                      {master.number, own.number, order.archive ? work_.Path(name) : ""});
   if (start.leased()) launch.lease_end_micros = std::max<int64_t>(lease_end_micros_, 1);
-  if (!start.roles(static_cast<int>(start.replicas(index).role())).spec().image().empty()) {
-    BERTH_ASSIGN(launch, Contain(std::move(launch), start, index, order));
+  std::string gang_folder;
+  if (start.roles(role).spec().mpi()) {
+    BERTH_ASSIGN(gang_folder,
+                 gangs_.Furnish(name, options_.shim, CardOnMachine(start, role, leader.number),
+                                start.replicas(index).rank(), has_image, launch));
+  }
+  if (has_image) {
+    BERTH_ASSIGN(launch, Contain(std::move(launch), start, index, order, gang_folder));
   }
   if (launch.command.empty()) return Invalid("without an image, a job needs a command");
   Fd archive;
@@ -236,8 +271,9 @@ Result<Link> Launcher::Spawn(const internal::Start& start, int index, const Orde
     if (!archive) return SystemError("read " + *path);
     BERTH_TRY(work_.Make(name, launch));
   }
-  return Files(name).Spawn(options_.shim, std::move(launch), master.number, archive.get(),
-                           {master.lease.get(), own.lease.get()});
+  return Files(name).Spawn(options_.shim, std::move(launch), {master.number, leader.number},
+                           archive.get(),
+                           {master.lease.get(), own.lease.get(), leader.lease.get()});
 }
 
 }  // namespace berth::backends::local

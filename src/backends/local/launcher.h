@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/local/engine.h"
+#include "backends/local/gang_folders.h"
 #include "backends/local/launch.h"
 #include "backends/local/local_backend.h"
 #include "backends/local/machine.h"
@@ -53,13 +54,14 @@ class Launcher {
 
  private:
   struct GangPorts {
+    // Each role's MASTER_PORT, and then for each where its first replica's shim listens.
     std::vector<Port> by_role;
     std::vector<Port> by_replica;
   };
 
   Result<Account> ChooseAccount(const internal::Start& start) const;
   Result<shim::Launch> Contain(shim::Launch launch, const internal::Start& start, int index,
-                               const Order& order) const;
+                               const Order& order, const std::string& gang_folder) const;
   Result<> TakePorts(const internal::Start& start, const std::vector<int>& unstarted,
                      GangPorts& ports);
   Result<Link> Spawn(const internal::Start& start, int index, const Order& order,
@@ -68,6 +70,7 @@ class Launcher {
   const LocalOptions options_;
   const std::string cgroup_;
   const WorkFolders work_;
+  const GangFolders gangs_;
   Ports ports_;
   // Long past, until there is a Lease.
   std::atomic<int64_t> lease_end_micros_ = 1;

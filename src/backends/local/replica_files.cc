@@ -129,12 +129,13 @@ Result<std::optional<shim::Status>> ReplicaFiles::ReadStatus() const {
   return journal ? shim::ReadStatus(journal.get()) : std::nullopt;
 }
 
-Result<Link> ReplicaFiles::Spawn(const std::string& shim, shim::Launch launch, int master_port,
-                                 int archive, std::array<int, 2> leases) const {
+Result<Link> ReplicaFiles::Spawn(const std::string& shim, shim::Launch launch, RolePorts ports,
+                                 int archive, std::array<int, 3> leases) const {
   const shim::Status status{.tag = NewTag(),
-                            .master_port = master_port,
+                            .master_port = ports.master,
                             .port = static_cast<int32_t>(launch.port),
-                            .container = launch.engine.empty() ? 0 : 1};
+                            .container = launch.engine.empty() ? 0 : 1,
+                            .leader_port = ports.leader};
   const Fd journal(open(journal_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!journal || !shim::WriteStatus(journal.get(), status))
     return SystemError("write " + journal_);

@@ -22,6 +22,12 @@ struct Link {
   pid_t child = 0;
 };
 
+// As in a shim::Status.
+struct RolePorts {
+  int master = 0;
+  int leader = 0;
+};
+
 struct OutputPiece {
   v1::LogChunk::Stream stream;
   std::string data;
@@ -55,8 +61,8 @@ class ReplicaFiles {
   Result<std::optional<shim::Status>> ReadStatus() const;
   // Only if there is no shim, and the journal is not claimed. The shim holds `leases` open. Any
   // descriptor may be -1.
-  Result<Link> Spawn(const std::string& shim, shim::Launch launch, int master_port, int archive,
-                     std::array<int, 2> leases) const;
+  Result<Link> Spawn(const std::string& shim, shim::Launch launch, RolePorts ports, int archive,
+                     std::array<int, 3> leases) const;
   // The output from `offset` on, a few hundred kilobytes at a time.
   Result<JournalPart> Read(int64_t offset) const;
 

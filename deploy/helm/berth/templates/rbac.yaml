@@ -76,6 +76,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [create, get, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  # The keys and tokens that the replicas of one attempt share.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
 
 {{- with $secrets }}
 {{ include "berth.grant" (list $ "secrets" $jobs) }}

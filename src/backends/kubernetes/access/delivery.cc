@@ -92,7 +92,7 @@ void Delivery::RequestShim() {
 }
 
 void Delivery::Fetch() {
-  if (fetching_) return;
+  if (fetching_ || !context_.start.has_upload()) return;
   fetching_ = context_.tools.uploads.Fetch(context_.start.upload(),
                                            [this](const Result<UploadCache::Archive>& archive) {
                                              if (!archive)
@@ -150,8 +150,9 @@ void Delivery::OnFailure(int index, const Error& error) {
 }
 
 void Delivery::Refuse(int index, const std::string& cause) {
-  replicas_[index].End(
-      MakeEnded(internal::Ended::START_FAILED, "the synced folder cannot be unpacked: " + cause));
+  const char* effect = context_.start.has_upload() ? "the synced folder cannot be unpacked: "
+                                                   : "it cannot be given berth-shim: ";
+  replicas_[index].End(MakeEnded(internal::Ended::START_FAILED, effect + cause));
 }
 
 }  // namespace berth::backends::kubernetes

@@ -10,9 +10,10 @@
 
 namespace berth::backends::kubernetes {
 
-// Gets an attempt's upload into its pods. In each, an init container waits while the archive is fed
-// to a second process beside it. The pods' status shows who still waits, so nothing is remembered
-// across a restart. The gate comes after init containers, so a gang starts only when all have it.
+// Gets the shim, and any upload, into an attempt's pods. In each, an init container waits while the
+// archive is fed to a second process beside it. The pods' status shows who still waits, so nothing
+// is remembered across a restart. The gate comes after init containers, so a gang starts only when
+// all have it.
 class Delivery {
  public:
   // Both must outlive this.

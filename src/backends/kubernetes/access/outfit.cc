@@ -5,6 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "backends/kubernetes/manifests.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
@@ -17,6 +18,7 @@ namespace json = boost::json;
 constexpr uint32_t kFirstPickedPort = 20000;
 constexpr uint32_t kPickedPorts = 9000;
 constexpr int kExecutableMode = 0555;
+constexpr const char* kCardFolder = "/.berth-cards";
 constexpr size_t kMaxDepth = 256;
 
 const v1::Role& RoleOf(const internal::Start& start, int replica) {
@@ -87,6 +89,26 @@ json::object SyncContainer(const json::object& main) {
   return container;
 }
 
+void AddGang(json::object& spec, json::object& main, const Site& site, const internal::Start& start,
+             int replica) {
+  const internal::Start::Replica& own = start.replicas(replica);
+  const std::vector<std::string> words =
+      GangWords(kShimProgram,
+                fmt::format("{}/{}", kCardFolder, RoleLabel(start, static_cast<int>(own.role()))),
+                shim::kGangFolder, own.rank());
+  json::array& command = List(main, "command");
+  command.insert(command.begin(), words.begin(), words.end());
+  AddVolume(spec, "berth-cards", "secret", {{"secretName", GangSecretName(site, start)}});
+  AddVolume(spec, "berth-gang", "emptyDir", {});
+  Mount(main, "berth-cards", kCardFolder);
+  Mount(main, "berth-gang", shim::kGangFolder);
+  if (!NeedsGate(start)) return;
+  // Slurm's scripts expect a node's name to be its `hostname`, and the others to know that.
+  json::value& dns = spec["dnsConfig"];
+  List(dns.is_object() ? dns.get_object() : dns.emplace_object(), "searches")
+      .emplace_back(fmt::format("{}.{}.svc.cluster.local", site.Name(), site.name_space));
+}
+
 }  // namespace
 
 uint32_t ReplicaPort(const internal::Start& start, int replica) {
@@ -118,10 +140,11 @@ std::string FitOut(std::string_view pod, const Site& site, const internal::Start
   }
 
   AddVolume(spec, "berth-shim", "configMap",
-            {{"name", start.has_upload() ? std::string(shared_shim) : LateShimName(site)},
-             {"optional", !start.has_upload()},
+            {{"name", NeedsShim(start) ? std::string(shared_shim) : LateShimName(site)},
+             {"optional", !NeedsShim(start)},
              {"defaultMode", kExecutableMode}});
   Mount(main, "berth-shim", FolderOf(kShimProgram));
+  if (role.mpi()) AddGang(spec, main, site, start, replica);
   if (!start.has_upload()) return json::serialize(whole);
 
   AddVolume(spec, "berth-work", "emptyDir", {});

@@ -1,10 +1,12 @@
 #pragma once
 
-// What a replica's pod needs beyond its manifest for uploads, warnings, attaching and readiness.
+// What a replica's pod needs beyond its manifest for uploads, srun, warnings, attaching and
+// readiness.
 
 #include <string>
 #include <string_view>
 
+#include "backends/gang.h"
 #include "backends/kubernetes/names.h"
 
 namespace berth::backends::kubernetes {
@@ -16,7 +18,10 @@ inline constexpr const char* kShimProgram = "/.berth/berth-shim";
 inline constexpr const char* kWorkFolder = "/berth/work";
 inline constexpr const char* kUnpackedMark = "/berth/sync/done";
 
-// A pod without an upload mounts this ConfigMap if it is there, which it is not until a warning is
+// Its pods cannot start without the shim.
+inline bool NeedsShim(const internal::Start& start) { return start.has_upload() || HasGang(start); }
+
+// Any other pod mounts this ConfigMap if it is there, which it is not until a warning is
 // due. So other jobs neither depend on the shim nor pay for copying it.
 inline std::string LateShimName(const Site& site) { return site.Name() + "-shim"; }
 
@@ -27,7 +32,7 @@ inline bool TakesAttach(const internal::Start& start, int replica) {
 // Where its peers reach the replica.
 uint32_t ReplicaPort(const internal::Start& start, int replica);
 
-// `pod` and the result are JSON. `shared_shim` names the ConfigMap for a job with an upload.
+// `pod` and the result are JSON. `shared_shim` names the ConfigMap for a job that needs it.
 std::string FitOut(std::string_view pod, const Site& site, const internal::Start& start,
                    int replica, std::string_view shared_shim);
 

@@ -18,7 +18,7 @@ Warner::Warner(Context& context, const std::deque<Replica>& replicas, int signal
     : context_(context),
       replicas_(replicas),
       signal_(signal),
-      has_shim_(context.start.has_upload()),
+      has_shim_(NeedsShim(context.start)),
       step_(context.client, context.wake,
             [this](const std::string& problem) { Complain(problem); }) {}
 
@@ -59,7 +59,7 @@ void Warner::Signal(int index) {
   if (!replica.started() || replica.ending() || replica.pod() == nullptr) return;
   const OwnPod& pod = *replica.pod();
   Messenger& messenger = messengers_[index];
-  const bool is_late = !context_.start.has_upload();
+  const bool is_late = !NeedsShim(context_.start);
   if (is_late) {
     // By itself a kubelet looks at a running pod's volumes only about once a minute.
     messenger.nudge = context_.client.Send(

@@ -19,6 +19,7 @@ constexpr Duration kPassLifetime = std::chrono::seconds(2);
 
 PodTrials::Sample WithoutWords(internal::Start sample) {
   sample.clear_job_name();
+  sample.clear_slurm();
   for (internal::Start::Role& role : *sample.mutable_roles()) {
     role.mutable_spec()->clear_command();
     role.mutable_spec()->clear_args();
