@@ -6,7 +6,8 @@ berth_library(cli
           port_forward_verb.cc raw_terminal.cc relay.cc replica_choice.cc session.cc submission.cc
           submit_verbs.cc sync.cc table.cc terminal.cc verbs.cc wait_verb.cc waiting.cc
           completion.cc jgf.cc manual.cc verb_reference.cc
-  PUBLIC berth_schema
+          sbatch_job.cc sbatch_script.cc sbatch_size.cc
+  PUBLIC berth_schema berth_shim_slurm
   PRIVATE Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)
 target_sources(berth_cli PRIVATE access_verbs.cc login_verbs.cc saved_servers.cc)
 target_link_libraries(berth_cli PRIVATE berth_proto_saved_servers)
@@ -16,8 +17,13 @@ target_link_libraries(berth PRIVATE berth_cli)
 
 berth_test(cli
   SOURCES connection_test.cc frames_test.cc http_reply_test.cc log_merger_test.cc table_test.cc
+          sbatch_test.cc
   LIBRARIES berth_cli)
 
 berth_fuzzer(replies
   SOURCES replies_fuzzer.cc
+  LIBRARIES berth_cli)
+
+berth_fuzzer(sbatch
+  SOURCES sbatch_fuzzer.cc
   LIBRARIES berth_cli)

@@ -154,7 +154,8 @@ Result<std::vector<schema::Document>> ReadJobFile(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   BERTH_ASSIGN(std::string bytes, path == "-" ? ReadAll(STDIN_FILENO) : ReadFile(path));
   if (bytes.starts_with("#!") && bytes.substr(0, bytes.find('\n')).contains("sh")) {
-    return Invalid("{0} is a script, not a job file: leave out -f, and write `-- bash {0}`", name);
+    return Invalid("{0} is a script, not a job file: leave out -f, and write `{1}{0}`", name,
+                   bytes.contains("\n#SBATCH") ? "" : "-- bash ");
   }
   BERTH_ASSIGN(auto documents, schema::Document::Parse(name, std::move(bytes)));
   if (documents.empty()) return Invalid("{} has no job in it: a job needs a command", name);
@@ -188,19 +189,47 @@ Result<Submission> Submission::From(const Invocation& invocation) {
   if (invocation.Has("file")) {
     BERTH_ASSIGN(submission.documents_, ReadJobFile(invocation.Get("file")));
   }
+  if (!invocation.Has("file") && !invocation.operands.empty()) {
+    BERTH_ASSIGN(submission.script_, SbatchScript::Find(invocation.operands[0]));
+  }
   submission.jobs_.resize(std::max<size_t>(submission.documents_.size(), 1));
+  if (submission.script_) {
+    BERTH_TRY(submission.ReadScript(1));
+    return submission;
+  }
   for (size_t i = 0; i < submission.jobs_.size(); ++i) {
     v1::JobSpec& job = submission.jobs_[i];
     if (!submission.documents_.empty()) BERTH_TRY(submission.documents_[i].Fill(job));
     BERTH_TRY(ApplyCommandLine(invocation, job));
-    if (auto resolved = InField("sync", ResolveSync(invocation, job)); !resolved) {
-      return std::unexpected(submission.Locate(std::move(resolved).error(), i));
-    }
-    if (auto checked = schema::CheckJob(job); !checked) {
-      return std::unexpected(submission.Locate(std::move(checked).error(), i));
-    }
+    BERTH_TRY(submission.Complete(i));
   }
   return submission;
+}
+
+Result<> Submission::ReadScript(uint32_t least_nodes) {
+  BERTH_ASSIGN(sbatch_, SbatchJob::From(*script_, *invocation_, least_nodes));
+  BERTH_TRY(ApplyCommandLine(*invocation_, sbatch_.spec));
+  sbatch_.Reconcile(*script_);
+  jobs_[0] = sbatch_.spec;
+  return Complete(0);
+}
+
+Result<> Submission::Complete(size_t index) {
+  Result<> done = InField("sync", ResolveSync(*invocation_, jobs_[index]));
+  if (!done) return std::unexpected(Locate(std::move(done).error(), index));
+  auto checked = schema::CheckJob(jobs_[index]);
+  if (!checked) return std::unexpected(Locate(std::move(checked).error(), index));
+  return {};
+}
+
+std::optional<Submission> Submission::Spread() const {
+  if (!sbatch_.may_spread) return std::nullopt;
+  Submission wider(*invocation_);
+  wider.script_ = script_;
+  wider.jobs_.resize(1);
+  if (!wider.ReadScript(jobs_[0].replicas() + 1)) return std::nullopt;
+  if (jobs_[0].has_upload()) wider.SetUpload(0, jobs_[0].upload());
+  return wider;
 }
 
 Error Submission::Locate(Error error, size_t index) const {
@@ -223,6 +252,12 @@ Error Submission::Locate(Error error, size_t index) const {
   });
   const bool has_flag =
       flag != JobFlags().end() && (flag->field != "command" || invocation_->Has("command"));
+  if (script_ && !(has_flag && invocation_->Has(flag->Name()))) {
+    if (field == "slurm.script") return {error.code, script_->path + ": " + error.message};
+    const std::optional<std::string> where = FindDirectiveFor(*script_, field);
+    if (where && field == "queue") error.message += ". The flag --queue replaces this line";
+    if (where) return {error.code, *where + error.message};
+  }
   if (has_flag && (documents_.empty() || invocation_->Has(flag->Name()))) {
     return {error.code, fmt::format("--{}: {}", flag->Name(), error.message)};
   }

@@ -47,13 +47,14 @@ Result<v1::Submitter> OwnSubmitter() {
 // Repeats the request while its fate is unknown. Its key keeps that from making a second job.
 template <typename Response, typename Request>
 Result<Response> Deliver(const Invocation& invocation, Client& client, std::string_view method,
-                         Request& request) {
+                         Request& request, bool with_environment = true) {
   const std::string key =
       invocation.Has("idempotency-key") ? invocation.Get("idempotency-key") : RandomKey();
   if (key.empty()) return Misuse("--idempotency-key is empty");
   request.set_idempotency_key(EscapeRawBytes(key));
   if (client.folder() != nullptr) {
     BERTH_ASSIGN(*request.mutable_submitter(), OwnSubmitter());
+    if (!with_environment) request.mutable_submitter()->clear_env();
   }
   for (Retry retry(kLongestRetry);;) {
     auto response = client.Call<Response>(method, request);
@@ -66,13 +67,30 @@ Result<Response> Deliver(const Invocation& invocation, Client& client, std::stri
   }
 }
 
-Result<v1::SubmitJobResponse> SubmitOne(const Invocation& invocation, Client& client,
-                                        const Submission& submission, size_t index) {
+// Tasks that no one node could hold are spread over as few as can, as Slurm would spread them.
+Result<v1::SubmitJobResponse> SubmitOrSpread(const Invocation& invocation, Client& client,
+                                             const Submission& submission, size_t index) {
   v1::SubmitJobRequest request;
   *request.mutable_job() = submission.jobs()[index];
   request.set_dry_run(invocation.Has("dry-run"));
-  auto response = Deliver<v1::SubmitJobResponse>(invocation, client, "SubmitJob", request);
-  if (response && !request.dry_run()) {
+  auto response = Deliver<v1::SubmitJobResponse>(invocation, client, "SubmitJob", request,
+                                                 submission.inherits_environment());
+  const auto is_too_large = [&client](const Result<v1::SubmitJobResponse>& answer) {
+    return !answer && client.was_refused() && answer.error().code == ErrorCode::kRefused &&
+           answer.error().field.empty();
+  };
+  const std::optional<Submission> wider =
+      is_too_large(response) ? submission.Spread() : std::nullopt;
+  if (!wider) return response;
+  auto spread = SubmitOrSpread(invocation, client, *wider, index);
+  return is_too_large(spread) ? response : spread;
+}
+
+Result<v1::SubmitJobResponse> SubmitOne(const Invocation& invocation, Client& client,
+                                        const Submission& submission, size_t index) {
+  for (const std::string& warning : submission.warnings()) Remark("warning: " + warning);
+  auto response = SubmitOrSpread(invocation, client, submission, index);
+  if (response && !invocation.Has("dry-run")) {
     for (const std::string& remark : response->explanation().advice()) Remark(remark);
   }
   if (response) {

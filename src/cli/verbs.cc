@@ -51,7 +51,7 @@ std::vector<Verb> SubmittingVerbs() {
        .flags = SubmissionFlags(Output()),
        .examples = {"-r 16 --gpus 8 --gpu-type h100,a100 --time 6h -- torchrun train.py",
                     "--array 0-999%20 --after 4812 --retries 2 --sync . -- python sweep.py",
-                    "-f job.yaml --priority 10", "-f job.yaml --dry-run"}},
+                    "-f job.yaml --priority 10", "-f job.yaml --dry-run", "--sync . train.sbatch"}},
   };
 }
 
