@@ -68,6 +68,7 @@ install_for_tests() {
   # The tests start servers of their own, with any version's programs.
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
   install_packages prometheus
+  install_packages libmpich-dev libopenmpi-dev mpich openmpi-bin
   # Only the API schemas in its source are read, so it needs none of its dependencies.
   install_packages python3-jsonschema
   install_from_conda clearml --no-deps clearml=2.1.3 ||
@@ -79,7 +80,7 @@ install_for_tests() {
     install_packages busybox-static containernetworking-plugins docker-registry iproute2 iptables nftables
     # Docker's own package has these two, and conflicts with Debian's.
     command -v containerd >/dev/null || install_packages containerd runc
-    install_packages podman
+    install_packages munge podman slurm-client slurmctld slurmd
   fi
   if [[ ${K8S_BIN:-} ]]; then return; fi
   if install_from_conda kubernetes kubernetes-{server,client,node}=1.34.3 kubernetes-helm etcd coredns; then
