@@ -47,18 +47,10 @@ void AppendLogTime(std::string& line) {
   line += fmt::format("{}.{:03}{}", last.clock.data(), millis, last.zone.data());
 }
 
-// Some readers of logs also end a line at Unicode's line and paragraph separators.
+// Printable, with a short way for the usual text.
 std::string OneLogLine(std::string_view text) {
   const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~'; };
-  if (std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string line = Printable(text);
-  for (const auto& [separator, escape] :
-       {std::pair("\xe2\x80\xa8", "\\u2028"), std::pair("\xe2\x80\xa9", "\\u2029")}) {
-    for (size_t at = 0; (at = line.find(separator, at)) != std::string::npos;) {
-      line.replace(at, 3, escape);
-    }
-  }
-  return line;
+  return std::ranges::all_of(text, is_plain) ? std::string(text) : Printable(text);
 }
 
 // As a JSON string.

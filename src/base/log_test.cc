@@ -25,7 +25,7 @@ TEST_F(LogTest, TextKeepsEachEntryOnOneLineAndEachValueInItsField) {
   EXPECT_THAT(Line(LogLevel::kWarning),
               testing::AllOf(testing::ContainsRegex("^[0-9-]{10}T[0-9:.]{12}[-+][0-9:]{5} "),
                              testing::EndsWith(R"( warning one\x0atwo job=7 queue=a )"
-                                               R"(name="x\" job=8\\x0a\\xff\\u2028é")"
+                                               R"(name="x\" job=8\\x0a\\xff\\xe2\\x80\\xa8é")"
                                                "\n")));
 }
 
@@ -33,7 +33,7 @@ TEST_F(LogTest, JsonHasNumbersAsNumbers) {
   ConfigureLog(LogFormat::kJson, LogLevel::kInfo);
   EXPECT_THAT(Line(LogLevel::kError),
               testing::EndsWith(R"(","level":"error","message":"one\\x0atwo","job":7,"queue":"a",)"
-                                R"("name":"x\" job=8\\x0a\\xff\\u2028é"})"
+                                R"("name":"x\" job=8\\x0a\\xff\\xe2\\x80\\xa8é"})"
                                 "\n"));
 }
 
