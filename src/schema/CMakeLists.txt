@@ -5,7 +5,7 @@ berth_library(schema
           config_rules_pods.cc config_rules_pools.cc config_rules_templates.cc fill_struct.cc
   PUBLIC berth_base berth_proto
   PRIVATE Boost::json yaml-cpp::yaml-cpp)
-target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc role_mounts.cc
+target_sources(berth_schema PRIVATE image_name.cc indices.cc job_course.cc json_writer.cc role_mounts.cc
                slurm_rules.cc)
 
 target_sources(berth_schema PRIVATE config_rules_access.cc)
@@ -23,4 +23,5 @@ berth_test(schema
           config_rules_pools_test.cc
           config_rules_service_bridges_test.cc
           config_rules_worker_bridges_test.cc
-  LIBRARIES berth_schema)
+          json_writer_test.cc
+  LIBRARIES Boost::json berth_schema)

@@ -7,6 +7,7 @@
 #include "berth/v1/options.pb.h"
 #include "schema/fill.h"
 #include "schema/hints.h"
+#include "schema/json_writer.h"
 
 namespace berth::schema {
 namespace {
@@ -39,6 +40,7 @@ Value AsMember(std::string_view path, std::string_view text,
 }  // namespace
 
 std::string ToJson(const google::protobuf::Message& message, bool indented) {
+  if (!indented) return EscapeControlsInJson(WriteJson(message));
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = indented;
   options.always_print_primitive_fields = true;
