@@ -34,10 +34,11 @@ Result<> AppendJobRows(Database& database, const std::string& where, const Param
                       });
 }
 
+// A request may name any numbers, and each of these makes the statement longer.
 std::set<int64_t> StatesOf(const JobQuery& query) {
-  std::set<int64_t> states(query.states.begin(), query.states.end());
-  for (int64_t state = 0; query.states.empty() && state <= v1::Job::State_MAX; ++state) {
-    states.insert(state);
+  std::set<int64_t> states;
+  for (int state = 0; state <= v1::Job::State_MAX; ++state) {
+    if (query.states.empty() || std::ranges::count(query.states, state) > 0) states.insert(state);
   }
   return states;
 }
@@ -75,13 +76,13 @@ Conditions NewestNonTasks(const JobQuery& query, std::optional<std::string_view>
 
 Conditions Tasks(const JobQuery& query, const std::optional<QueueNames>& queues) {
   Conditions filter{"array_id > 0"};
-  if (query.array) filter.Require("array_id = ?", Signed(*query.array));
+  if (query.array) filter = {"array_id = ?", {Signed(*query.array)}};
   filter.RequireName("owner", query.owner);
   if (queues) filter.RequireOneOf("queue", *queues);
   if (query.array && !query.index) return NewestOfEachState(query, filter, 0);
 
-  // The sums keep the planner off the indexes that begin with those columns.
-  if (query.index) filter.Require("array_index = ?", int64_t{*query.index});
+  // A partial index is used only if its condition is repeated. The sums rule out the other indexes.
+  if (query.index) filter.Require("array_id > 0 AND array_index = ?", int64_t{*query.index});
   filter.RequireOneOf(query.index ? "state + 0" : "state", StatesOf(query));
   filter.Require("id - 0 <= ?", Signed(query.highest_id));
   filter.sql = "SELECT id FROM jobs WHERE " + filter.sql;
@@ -93,7 +94,7 @@ Conditions Tasks(const JobQuery& query, const std::optional<QueueNames>& queues)
 Result<std::vector<int64_t>> SelectJobIds(Database& database, const JobQuery& query) {
   std::vector<int64_t> ids;
   const std::optional<QueueNames> queues = QueuesOf(query);
-  if (queues && queues->empty()) return ids;
+  if ((queues && queues->empty()) || StatesOf(query).empty()) return ids;
 
   std::vector<Conditions> searches;
   if (query.array != control::JobId{0}) searches.push_back(Tasks(query, queues));
