@@ -59,7 +59,7 @@ def test_every_verb_has_help_with_examples(unstarted):
         ("submit --time -- true", "--time needs a value"),
         ("submit --time", "--time needs a value"),
         ("submit --name= python train.py", "--name needs a value"),
-        ("server stpo", "status or stop"),
+        ("server stpo", "status, stop"),
         ("submit job.yaml", "write -f job.yaml"),
         ("run", "nothing to run"),
         ("show", "needs JOB"),

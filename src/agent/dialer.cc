@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kLinkMethod = "/berth.internal.link.Link/Open";
 
-Error ToError(const grpc::Status& status, const ServerAccess& access) {
+Error ToError(const grpc::Status& status, const ServerAccess& access, const std::string& address) {
   const std::string message = Printable(status.error_message());
   switch (status.error_code()) {
     case grpc::INVALID_ARGUMENT: return {ErrorCode::kInvalid, message};
@@ -24,7 +24,7 @@ Error ToError(const grpc::Status& status, const ServerAccess& access) {
     case grpc::UNAUTHENTICATED: return {ErrorCode::kUnauthenticated, message};
     case grpc::PERMISSION_DENIED: return {ErrorCode::kDenied, message};
     case grpc::UNIMPLEMENTED:
-      return {ErrorCode::kRefused, fmt::format("{} takes no agents: {}", access.address, message)};
+      return {ErrorCode::kRefused, fmt::format("{} takes no agents: {}", address, message)};
     default: break;
   }
   if (!message.starts_with("failed to connect") || message.contains("Connection refused")) {
@@ -79,8 +79,9 @@ struct GrpcCall {
 
 class GrpcPipe final : public remote::Pipe {
  public:
-  GrpcPipe(std::shared_ptr<GrpcCall> call, const ServerAccess& access, std::string& peer)
-      : call_(std::move(call)), access_(access), peer_(peer) {
+  GrpcPipe(std::shared_ptr<GrpcCall> call, const ServerAccess& access, const std::string& address,
+           std::string& peer)
+      : call_(std::move(call)), access_(access), address_(address), peer_(peer) {
     call_->stream->StartCall(Then([this](bool /*ok*/) {
       call_->started = true;
       if (call_->early_write) std::exchange(call_->early_write, nullptr)();
@@ -120,7 +121,7 @@ class GrpcPipe final : public remote::Pipe {
  private:
   void Finish(const Callback<std::string>& done) {
     call_->stream->Finish(&call_->status, Then([this, done](bool /*ok*/) {
-      done(std::unexpected(ToError(call_->status, access_)));
+      done(std::unexpected(ToError(call_->status, access_, address_)));
     }));
   }
 
@@ -133,6 +134,7 @@ class GrpcPipe final : public remote::Pipe {
 
   std::shared_ptr<GrpcCall> call_;
   const ServerAccess& access_;
+  const std::string& address_;
   std::string& peer_;
   bool answered_ = false;
 };
@@ -157,19 +159,23 @@ class GrpcDialer final : public Dialer {
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     if (access_.is_loopback) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetMaxReceiveMessageSize(-1);
+    const std::string& address = access_.addresses[next_];
     auto call = std::make_shared<GrpcCall>();
     call->channel = grpc::CreateCustomChannel(
-        "dns:///" + access_.address,
+        "dns:///" + address,
         access_.tls ? grpc::SslCredentials({.pem_root_certs = access_.ca_pem})
                     : grpc::InsecureChannelCredentials(),
         arguments);
     call->context.AddMetadata("authorization", "Bearer " + bearer);
     call->stream =
         grpc::GenericStub(call->channel).PrepareCall(&call->context, kLinkMethod, &queue_);
-    return std::make_unique<GrpcPipe>(std::move(call), access_, peer_);
+    return std::make_unique<GrpcPipe>(std::move(call), access_, address, peer_);
   }
 
   std::string OwnAddress() const override { return AddressTowards(peer_).value_or(""); }
+
+  size_t server_count() const override { return access_.addresses.size(); }
+  void MoveOn() override { next_ = (next_ + 1) % server_count(); }
 
  private:
   void Serve() {
@@ -182,6 +188,7 @@ class GrpcDialer final : public Dialer {
 
   Loop& loop_;
   const ServerAccess access_;
+  size_t next_ = 0;
   std::string peer_;
   grpc::CompletionQueue queue_;
   std::thread thread_;

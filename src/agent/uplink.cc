@@ -14,6 +14,8 @@ using std::chrono::seconds;
 constexpr size_t kInstanceLength = 16;
 constexpr Duration kFirstPause = std::chrono::milliseconds(100);
 constexpr Duration kLongestPause = seconds(10);
+constexpr Duration kLongestPauseInTakeover = seconds(1);
+constexpr size_t kMostComplaintsKept = 100;
 constexpr int kMostDoublings = 7;
 constexpr Duration kLeastDialPatience = seconds(3);
 
@@ -89,9 +91,10 @@ void Uplink::Dial() {
   hooks_.introduce(hello);
   MakeTextReadable(hello);
   channel_->Send(std::move(item));
-  // It grows with each failure, so that a slow way to the server is not given up for ever.
-  const Duration patience = kLeastDialPatience + seconds(2 * failures_);
+  // It grows with each timeout, so that a slow way to the server is not given up for ever.
+  const Duration patience = kLeastDialPatience + seconds(2 * timeouts_);
   timer_ = loop_.After(patience, [this, patience] {
+    timeouts_ = std::min(timeouts_ + 1, kMostDoublings);
     OnCut({ErrorCode::kUnavailable, "no answer within " + FormatDuration(patience)});
   });
 }
@@ -118,7 +121,8 @@ void Uplink::OnWelcome(const wire::Welcome& welcome) {
   if (!welcome.notice().empty()) LogWarning("{}", welcome.notice());
   linked_ = true;
   silent_beats_ = 0;
-  last_complaint_.clear();
+  complaints_.clear();
+  tried_in_round_ = 0;
   AwaitBeat();
   hooks_.on_linked(welcome);
 }
@@ -148,7 +152,7 @@ void Uplink::AwaitBeat() {
                     "it was silent for " + FormatDuration(remote::kSilentBeats * interval)});
     }
     // Only a link that lasts ends the backing off.
-    failures_ = 0;
+    failures_ = timeouts_ = 0;
     Beat();
     AwaitBeat();
   });
@@ -168,15 +172,19 @@ void Uplink::OnCut(Error why) {
     if (!membership_.has_joined() || why.code == remote::kRemoved) return hooks_.on_refused(why);
   }
   // The next dial finds out what follows from a removal.
-  if (why.code != remote::kRemoved && std::exchange(last_complaint_, why.message) != why.message) {
+  if (why.code != remote::kRemoved && complaints_.insert(why.message).second) {
+    if (complaints_.size() > kMostComplaintsKept) complaints_.clear();
     LogWarning("no link to the server: {}; trying again, while any jobs go on", why.message);
   }
-  timer_ = loop_.After(NextPause(), [this] { Redial(); });
+  dialer_.MoveOn();
+  tried_in_round_ = (tried_in_round_ + 1) % dialer_.server_count();
+  timer_ = loop_.After(tried_in_round_ == 0 ? NextPause() : Duration::zero(), [this] { Redial(); });
 }
 
 Duration Uplink::NextPause() {
   Duration limit = std::min(kFirstPause * (1 << failures_), kLongestPause);
   failures_ = std::min(failures_ + 1, kMostDoublings);
+  if (dialer_.server_count() > 1) limit = std::min(limit, kLongestPauseInTakeover);
   // Several tries fit into what is left of a lease.
   if (terms_.lease_micros() > 0) {
     limit = std::min(limit, std::max(Duration(terms_.lease_micros()) / 8, kFirstPause));

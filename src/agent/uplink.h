@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -63,7 +64,11 @@ class Uplink {
   remote::wire::Terms terms_;
   int silent_beats_ = 0;
   int failures_ = 0;
-  std::string last_complaint_;
+  int timeouts_ = 0;
+  // Servers that have failed it since `failures_` last rose.
+  size_t tried_in_round_ = 0;
+  // Since the last link.
+  std::set<std::string> complaints_;
   // For the next dial, the welcome or the next beat.
   Subscription timer_;
 };

@@ -3,7 +3,7 @@ berth_library(secrets SOURCES secrets.cc PUBLIC berth_base PRIVATE OpenSSL::Cryp
 berth_library(api
   SOURCES accounts.cc agents.cc authenticator.cc call.cc dispatcher.cc grpc_listener.cc grpc_server.cc
           request_size.cc http_api.cc
-          http_calls.cc methods.cc routes.cc sessions.cc tokens.cc
+          http_calls.cc methods.cc probes.cc routes.cc sessions.cc tokens.cc
   PUBLIC berth_control berth_net berth_secrets
   PRIVATE berth_schema PkgConfig::grpc)
 target_sources(berth_api PRIVATE auditor.cc new_token.cc reviews.cc rights.cc throttle.cc)

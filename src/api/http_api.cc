@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/http_calls.h"
+#include "api/probes.h"
 #include "api/routes.h"
 #include "base/text.h"
 
@@ -18,11 +19,6 @@ Credentials CredentialsOf(const net::ServerRequest& request) {
 bool IsBinary(const net::ServerRequest& request) {
   return request.verb == "POST" && request.target.starts_with("/berth.") &&
          request.Header("content-type").starts_with(kProtobufType);
-}
-
-bool IsProbe(const net::ServerRequest& request) {
-  const std::string_view path = PathOfTarget(request.target);
-  return path == "/healthz" || path == "/readyz";
 }
 
 // Only the first choice counts: many libraries list text/plain after JSON by default.
@@ -52,11 +48,6 @@ Result<> CheckUpgrade(const net::ServerRequest& request) {
   return {};
 }
 
-void AnswerProbe(const std::string& problem, net::ServerReply& reply) {
-  if (problem.empty()) return reply.Send({.content_type = kTextType}, "ok\n");
-  MakeHttpCall(ReplyForm::kJson, reply)->Fail({ErrorCode::kUnavailable, problem});
-}
-
 }  // namespace
 
 bool HttpApi::WantsBody(const net::ServerRequest& head) {
@@ -65,9 +56,8 @@ bool HttpApi::WantsBody(const net::ServerRequest& head) {
 
 Subscription HttpApi::Handle(net::ServerRequest request, net::ServerReply& reply) {
   if (IsBinary(request)) return HandleBinary(std::move(request), reply);
-  if (!IsProbe(request)) return HandleRest(std::move(request), reply);
-  AnswerProbe(PathOfTarget(request.target) == "/readyz" ? host_.Describe().problem() : "", reply);
-  return nullptr;
+  if (AnswerProbe(request, host_, reply)) return nullptr;
+  return HandleRest(std::move(request), reply);
 }
 
 void HttpApi::Refuse(const net::ServerRequest& request, int status, const std::string& why,
@@ -78,7 +68,7 @@ void HttpApi::Refuse(const net::ServerRequest& request, int status, const std::s
         ->Fail({ErrorCode::kInvalid, why});
   }
   // A server that is merely busy must not be restarted as dead.
-  if (IsProbe(request)) return Handle(request, reply).reset();
+  if (AnswerProbe(request, host_, reply)) return;
   MakeHttpCall(form, reply)
       ->Fail({.code = ErrorCode::kExhausted, .message = why, .retry_after_seconds = 1});
 }

@@ -5,7 +5,7 @@ berth_library(cli
           job_report.cc job_verbs.cc join.cc list_verb.cc log_merger.cc narrator.cc
           port_forward_verb.cc raw_terminal.cc relay.cc replica_choice.cc session.cc submission.cc
           submit_verbs.cc sync.cc table.cc terminal.cc verbs.cc wait_verb.cc waiting.cc
-          completion.cc jgf.cc manual.cc verb_reference.cc
+          completion.cc jgf.cc manual.cc servers.cc verb_reference.cc
           sbatch_job.cc sbatch_script.cc sbatch_size.cc
   PUBLIC berth_schema berth_shim_slurm
   PRIVATE Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)

@@ -14,7 +14,16 @@ namespace {
 constexpr auto kLongestStop = std::chrono::seconds(60);
 
 bool IsGone(const Client& client) {
-  return client.folder() != nullptr ? !IsHeld(*client.folder()) : !client.Another().Connect();
+  if (client.folder() != nullptr) return !IsHeld(*client.folder());
+  Client other = client.Another();
+  return !other.Connect(Clock::duration::zero()) || other.epoch() != client.epoch();
+}
+
+std::string DescribeLeader(const v1::Server& server) {
+  if (!server.has_leader()) return server.standing().empty() ? "" : "none now";
+  const v1::Leader& leader = server.leader();
+  return fmt::format("{}, pid {}{}, in epoch {}", leader.host(), leader.pid(),
+                     leader.listen().empty() ? "" : ", on " + leader.listen(), leader.epoch());
 }
 
 }  // namespace
@@ -66,16 +75,21 @@ Result<int> RemoveAgents(const Invocation& invocation) {
 
 Result<int> ServerStatus(const Invocation& invocation) {
   BERTH_ASSIGN(Client client, Client::For(invocation, StartServer::kNever));
+  // How things stand now is the answer, also during a takeover.
+  BERTH_TRY(client.Connect(Clock::duration::zero()));
   BERTH_ASSIGN(const auto server, client.Call<v1::Server>("GetServer", v1::GetServerRequest()));
   if (invocation.WantsJson()) return PrintJson(server);
   Table table;
   table.AddFact("Server", fmt::format("Berth {}, pid {}, since {}", server.version(), server.pid(),
                                       DescribeTime(server.start_time())));
+  table.AddFact("Role", server.standing());
+  table.AddFact("Leader", DescribeLeader(server));
+  table.AddFact("Database", server.database());
   table.AddFact("Backend", server.backend());
   if (client.folder() != nullptr) table.AddFact("State", client.folder()->path());
   table.AddFact("REST", server.listen());
   table.AddFact("gRPC", server.grpc_listen());
-  table.AddFact("You", DescribeCaller(server));
+  if (!server.user().empty()) table.AddFact("You", DescribeCaller(server));
   table.AddFact("Problem", server.problem());
   table.AddFact("Config refused", server.config_problem());
   for (const std::string& problem : server.bridge_problems()) table.AddFact("Bridge", problem);

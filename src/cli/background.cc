@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <thread>
 
@@ -39,6 +40,8 @@ Result<> MakeFolder(const StateFolder& folder) {
   closefrom(STDERR_FILENO + 1);
   for (const int number : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD})
     std::ignore = signal(number, SIG_DFL);
+  // Only a server that was started on purpose may lead a shared database.
+  unsetenv("BERTH_DATABASE");
   Result<> outcome = ReplaceFile(folder.background_marker(), std::to_string(getpid()));
   if (outcome && chdir("/") == 0) {
     execl(berthd.c_str(), berthd.c_str(), "server", "--state", folder.path().c_str(),

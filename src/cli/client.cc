@@ -18,6 +18,8 @@ namespace {
 using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
 
+constexpr Clock::duration kLeaderCheckInterval = 3s;
+
 // A frame of a streamed reply is a kind, a big-endian length, and that many bytes.
 enum class FrameKind : char { kMessage = 0, kError = 1, kEnd = 2 };
 constexpr size_t kFrameHeaderBytes = 5;
@@ -47,6 +49,13 @@ std::string WebSocketKey() {
   return {text.begin(), text.begin() + EVP_EncodeBlock(text.data(), bytes.data(), bytes.size())};
 }
 
+// A submission always carries its idempotency key.
+bool IsRepeatable(std::string_view method) {
+  constexpr std::array kVerbs = {"Get", "List", "Explain", "Submit", "Cancel", "Put"};
+  return std::ranges::any_of(kVerbs,
+                             [method](const char* verb) { return method.starts_with(verb); });
+}
+
 Error Unreadable() {
   return {ErrorCode::kInternal, "cannot read the server's reply: check that it is a Berth server"};
 }
@@ -63,26 +72,46 @@ Result<Client> Client::For(const Invocation& invocation, StartServer start) {
 
 Result<Client> Client::To(const RemoteServer& server) {
   Target target{.token = server.token, .ca_file = server.ca_file, .name = server.name};
-  BERTH_ASSIGN(target.address, ServerAddress::Parse(server.address));
+  BERTH_ASSIGN(target.addresses, ParseServers(server.address));
   return Client(std::move(target), StartServer::kNever);
 }
 
-Result<> Client::Connect() {
+Result<> Client::Connect(Clock::duration patience) {
   if (connection_) return {};
-  BERTH_ASSIGN(connection_, target_.folder
-                                ? ConnectToFolder(*target_.folder, start_)
-                                : Connection::ToAddress(target_.address, target_.ca_file));
-  start_ = std::min(start_, StartServer::kIfCrashed);
+  if (target_.folder) {
+    BERTH_ASSIGN(connection_, ConnectToFolder(*target_.folder, start_));
+    start_ = std::min(start_, StartServer::kIfCrashed);
+    return {};
+  }
+  LeaderSearch search(target_.addresses, target_.ca_file, target_.leader);
+  BERTH_ASSIGN(connection_, search.Connect(patience));
+  target_.leader = search.leader();
   return {};
 }
 
 Result<> Client::Exchange(std::string_view method, const Message& request, Message& response,
                           Clock::duration patience) {
-  for (Retry retry(20s);;) {
-    Result<> done = Send(method, request);
-    if (done) done = Receive(response, Clock::now() + patience);
-    if (done || !AsksForPause(done.error()) || !retry.After(done.error())) return done;
+  bool fate_is_known = true;
+  for (Retry retry(kLongestTakeover);;) {
+    Result<> done = ExchangeOnce(method, request, response, patience);
+    if (done) return done;
+    fate_is_known &= was_refused_;
+    const bool rides_out = epoch() > 0 && patience >= kLongestTakeover && IsRepeatable(method);
+    if ((rides_out || AsksForPause(done.error())) && retry.After(done.error())) continue;
+    if (done.error().code == ErrorCode::kUnavailable) was_refused_ = fate_is_known;
+    return done;
   }
+}
+
+Result<> Client::ExchangeOnce(std::string_view method, const Message& request, Message& response,
+                              Clock::duration patience) {
+  was_refused_ = false;
+  BERTH_TRY(Connect(std::min(patience, kLongestTakeover)));
+  BERTH_TRY(Send(method, request));
+  Result<> received = Receive(response, Clock::now() + patience);
+  // Behind a balancer, another connection may lead to another server.
+  if (!received && received.error().code == ErrorCode::kUnavailable) connection_.reset();
+  return received;
 }
 
 Result<> Client::Send(std::string_view method, const Message& request) {
@@ -109,9 +138,10 @@ Result<> Client::SendRequest(std::string_view verb_and_path, std::string_view re
   if (!reply_.keeps_connection()) connection_.reset();
   reply_ = {};
   BERTH_TRY(Connect());
+  next_leader_check_ = Clock::now() + kLeaderCheckInterval;
   const auto written = connection_->Write(fmt::format(
       "{} HTTP/1.1\r\nHost: {}\r\n{}{}", verb_and_path,
-      target_.folder ? "localhost" : target_.address.Authority(),
+      target_.folder ? "localhost" : address().Authority(),
       target_.token.empty() ? "" : fmt::format("Authorization: Bearer {}\r\n", target_.token),
       rest));
   if (written) return {};
@@ -150,17 +180,34 @@ Result<Client::Arrival> Client::Next(Message& message, Deadline deadline, int wa
 }
 
 Result<bool> Client::ReadMore(Deadline deadline, int wake_fd) {
-  const auto bytes = connection_->Read(deadline, wake_fd);
-  if (!bytes) return Drop(bytes.error());
-  if (!*bytes) return false;
+  Result<std::optional<std::string>> bytes;
+  while (true) {
+    const Deadline check = epoch() > 0 ? next_leader_check_ : Deadline::max();
+    bytes = connection_->Read(std::min(deadline, check), wake_fd);
+    if (!bytes) return Drop(bytes.error());
+    if (*bytes) break;
+    if (Clock::now() < check) return false;
+    BERTH_TRY(CheckLeader());
+  }
+  next_leader_check_ = Clock::now() + kLeaderCheckInterval;
   if ((*bytes)->empty()) {
-    const bool may_want_tls = !target_.folder && !target_.address.tls && reply_.status() == 0;
+    const bool may_want_tls = !target_.folder && !address().tls && reply_.status() == 0;
     return Drop({ErrorCode::kUnavailable,
                  fmt::format("the server closed the connection{}",
                              may_want_tls ? " (if it uses TLS, write https://)" : "")});
   }
   if (const auto fed = reply_.Feed(**bytes); !fed) return Drop(fed.error());
   return true;
+}
+
+// Silence alone shows nothing, since a job may be silent for hours.
+Result<> Client::CheckLeader() {
+  LeaderSearch search(target_.addresses, target_.ca_file, target_.leader);
+  const bool is_replaced = search.FindSuccessor();
+  next_leader_check_ = Clock::now() + kLeaderCheckInterval;
+  if (!is_replaced) return {};
+  target_.leader = search.leader();
+  return Drop({ErrorCode::kUnavailable, "another server has taken over"});
 }
 
 Result<> Client::ReadToEnd(Deadline deadline) {

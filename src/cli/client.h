@@ -4,16 +4,20 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/state_folder.h"
 #include "cli/background.h"
 #include "cli/connection.h"
 #include "cli/http_reply.h"
 #include "cli/invocation.h"
+#include "cli/servers.h"
 
 namespace berth::cli {
 
 struct RemoteServer;
+
+inline constexpr Clock::duration kLongestTakeover = std::chrono::seconds(20);
 
 // Calls the API's methods, one at a time, over a connection that it opens when it needs one.
 class Client {
@@ -31,11 +35,15 @@ class Client {
   const StateFolder* folder() const { return target_.folder ? &*target_.folder : nullptr; }
   // After a failure: true if the server, or what answers in its place, refused the request.
   bool was_refused() const { return was_refused_; }
+  // Of the leader that it reached last. 0 if that server has no standby.
+  int64_t epoch() const { return target_.leader.epoch; }
 
   // Does nothing if it is connected. From then on, only a server that crashed is started again.
-  Result<> Connect();
+  // `patience` is for a takeover that is under way.
+  Result<> Connect(Clock::duration patience = kLongestTakeover);
 
-  // `patience` is how long the server may take.
+  // `patience` is how long the server may take. A call that does no harm twice is repeated across a
+  // takeover.
   template <typename Response>
   Result<Response> Call(std::string_view method, const Message& request,
                         Clock::duration patience = std::chrono::minutes(2)) {
@@ -61,7 +69,8 @@ class Client {
  private:
   struct Target {
     std::optional<StateFolder> folder;
-    ServerAddress address;
+    std::vector<ServerAddress> addresses;
+    Leader leader;
     std::string token;
     std::string ca_file;
     // Under which `berth login` saved it, if it did.
@@ -70,14 +79,19 @@ class Client {
 
   Client(Target target, StartServer start) : target_(std::move(target)), start_(start) {}
 
+  const ServerAddress& address() const { return target_.addresses[target_.leader.index]; }
+
   Result<> Exchange(std::string_view method, const Message& request, Message& response,
                     Clock::duration patience);
+  Result<> ExchangeOnce(std::string_view method, const Message& request, Message& response,
+                        Clock::duration patience);
   // `rest` is the headers of this kind of request, an empty line, and the body.
   Result<> SendRequest(std::string_view verb_and_path, std::string_view rest);
   Result<> Receive(Message& response, Deadline deadline);
   // False if nothing came.
   Result<bool> ReadMore(Deadline deadline, int wake_fd);
   Result<> ReadToEnd(Deadline deadline);
+  Result<> CheckLeader();
   std::unexpected<Error> Refusal(const std::string& bytes);
   // Gives up the connection.
   std::unexpected<Error> Drop(Error error);
@@ -87,6 +101,8 @@ class Client {
   std::optional<Connection> connection_;
   HttpReply reply_;
   bool was_refused_ = false;
+  // A leader that is silent until then may be frozen, and have a successor.
+  Deadline next_leader_check_;
 };
 
 // Spaces out attempts to reach a server that has gone away, or has asked for a short pause.

@@ -21,8 +21,6 @@
 namespace berth::cli {
 namespace {
 
-constexpr timeval kSocketTimeout = {.tv_sec = 20};
-
 // While it lives, a write to a closed socket fails instead of ending the program. Writes to
 // standard output should still end it, and OpenSSL has no MSG_NOSIGNAL.
 class QuietPipe {
@@ -41,12 +39,19 @@ bool IsLoopback(const std::string& host) {
          (inet_pton(AF_INET, host.c_str(), &address) == 1 && host.starts_with("127."));
 }
 
-void Tune(int socket) {
+void SetTimeout(int socket, Clock::duration timeout) {
+  const int64_t micros = std::chrono::ceil<std::chrono::microseconds>(timeout).count();
+  const timeval value = {.tv_sec = micros / 1'000'000, .tv_usec = micros % 1'000'000};
+  for (const int name : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    setsockopt(socket, SOL_SOCKET, name, &value, sizeof(value));
+  }
+}
+
+void Tune(int socket, Clock::duration timeout) {
   const auto set = [socket](int level, int name, auto value) {
     setsockopt(socket, level, name, &value, sizeof(value));
   };
-  set(SOL_SOCKET, SO_SNDTIMEO, kSocketTimeout);
-  set(SOL_SOCKET, SO_RCVTIMEO, kSocketTimeout);
+  SetTimeout(socket, timeout);
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   // A job can be silent for hours, so only probes show that the server is gone.
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -55,7 +60,7 @@ void Tune(int socket) {
   set(IPPROTO_TCP, TCP_KEEPCNT, 3);
 }
 
-Result<Fd> Dial(const ServerAddress& address) {
+Result<Fd> Dial(const ServerAddress& address, Clock::duration patience) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(address.host.c_str(), address.port.c_str(), &hints, &found)) {
@@ -65,7 +70,7 @@ Result<Fd> Dial(const ServerAddress& address) {
   int error = 0;
   for (; found != nullptr; found = found->ai_next) {
     Fd fd(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (fd) Tune(fd.get());
+    if (fd) Tune(fd.get(), patience);
     if (fd && connect(fd.get(), found->ai_addr, found->ai_addrlen) == 0) return fd;
     error = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
@@ -131,10 +136,12 @@ Result<Connection> Connection::ToSocket(const std::string& path) {
   return SystemError("reach the server at " + path);
 }
 
-Result<Connection> Connection::ToAddress(const ServerAddress& address, const std::string& ca_file) {
-  BERTH_ASSIGN(Fd fd, Dial(address));
+Result<Connection> Connection::ToAddress(const ServerAddress& address, const std::string& ca_file,
+                                         Clock::duration patience) {
+  BERTH_ASSIGN(Fd fd, Dial(address, patience));
   Connection connection(std::move(fd));
   if (address.tls) BERTH_TRY(connection.StartTls(address, ca_file));
+  SetTimeout(connection.fd(), kSocketTimeout);
   return connection;
 }
 
@@ -159,7 +166,14 @@ Result<> Connection::StartTls(const ServerAddress& address, const std::string& c
   }
   ERR_clear_error();
   const QuietPipe quiet;
-  if (SSL_connect(tls_.get()) == 1) return {};
+  int outcome = 0;
+  // A read that a signal interrupts is repeated. One that times out is not.
+  for (errno = 0; (outcome = SSL_connect(tls_.get())) != 1; errno = 0) {
+    if (SSL_get_error(tls_.get(), outcome) != SSL_ERROR_WANT_READ) break;
+    if (errno != EAGAIN) continue;
+    return Fail(ErrorCode::kUnavailable, "the server at {} does not answer", address.Authority());
+  }
+  if (outcome == 1) return {};
   if (const auto verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
     return Fail(ErrorCode::kDenied,
                 "the certificate of {} is not trusted: {}. Use a name that it lists, and set "

@@ -16,6 +16,8 @@ namespace berth::cli {
 using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 
+inline constexpr Clock::duration kSocketTimeout = std::chrono::seconds(20);
+
 struct ServerAddress {
   // "https://host[:port]", "http://host[:port]", or "host:port", which uses TLS off loopback.
   static Result<ServerAddress> Parse(std::string_view text);
@@ -37,8 +39,10 @@ class Connection {
  public:
   // kNotFound if nothing listens there.
   static Result<Connection> ToSocket(const std::string& path);
-  // Trusts the certificates in `ca_file`, or the system's if that is empty.
-  static Result<Connection> ToAddress(const ServerAddress& address, const std::string& ca_file);
+  // Trusts the certificates in `ca_file`, or the system's if that is empty. `patience` is for each
+  // step of connecting.
+  static Result<Connection> ToAddress(const ServerAddress& address, const std::string& ca_file,
+                                      Clock::duration patience = kSocketTimeout);
 
   Result<> Write(std::string_view bytes);
   // Some bytes; none at the end of the stream; nullopt if AwaitInput gave up.

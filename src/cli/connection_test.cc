@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "cli/servers.h"
+
 namespace berth::cli {
 namespace {
 
@@ -22,6 +24,14 @@ TEST(ServerAddress, SendsNoTokenInPlainTextOffLoopbackUnlessTold) {
 TEST(ServerAddress, RefusesWhatItWouldHaveToGuess) {
   for (const char* text : {"berth", ":1", "a:99999", "ftp://a:1", "http://a/v1", "::1", "u@a:1"}) {
     EXPECT_EQ(Url(text), "refused") << text;
+  }
+}
+
+TEST(ServerAddress, AllOfAListAreEquallyProtected) {
+  EXPECT_EQ(ParseServers("a.example:1, https://b.example").value().size(), 2U);
+  EXPECT_EQ(ParseServers("127.0.0.1:1,http://b.example").value().size(), 2U);
+  for (const char* text : {"https://a,http://b", "127.0.0.1:1,b.example:1", "a:1,", "a:1,,b:1"}) {
+    EXPECT_FALSE(ParseServers(text)) << text;
   }
 }
 

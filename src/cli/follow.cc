@@ -51,7 +51,7 @@ class LogCopier {
 
   Result<> Copy() {
     Result<> outcome = ReadStream();
-    while (!outcome && !output_failed_ && request_.follow() &&
+    while (!outcome && !output_failed_ && (request_.follow() || client_.epoch() > 0) &&
            retry_.After(outcome.error(), options_.interrupt.fd)) {
       options_.interrupt.Attend();
       outcome = ReadStream();
@@ -106,7 +106,7 @@ class LogCopier {
   std::optional<LogMerger> merger_;
   Narrator& narrator_;
   bool is_array_;
-  Retry retry_{kLongestOutage};
+  Retry retry_{request_.follow() ? Clock::duration(kLongestOutage) : kLongestTakeover};
   uint32_t attempt_ = 0;
   bool output_failed_ = false;
 };

@@ -55,8 +55,8 @@ Result<internal::SavedServer> ServerToLogInTo(const Invocation& invocation,
   const std::string& given = invocation.operands[0];
   internal::SavedServer server;
   if (given.contains(':')) {
-    BERTH_ASSIGN(const ServerAddress address, ServerAddress::Parse(given));
-    server.set_name(address.host);
+    BERTH_ASSIGN(const std::vector<ServerAddress> addresses, ParseServers(given));
+    server.set_name(addresses[0].host);
     server.set_address(given);
     if (const std::string file = Variable("BERTH_CA_FILE"); !file.empty()) {
       BERTH_ASSIGN(*server.mutable_ca_file(), FromAnywhere(file));

@@ -2,11 +2,11 @@ berth_library(daemon
   SOURCES agent.cc agent_options.cc config_watcher.cc database_verbs.cc link_method.cc
           monitoring.cc
           server.cc server_options.cc simulate.cc sizing.cc state_claim.cc
-  PUBLIC berth_agent berth_control berth_monitor berth_net berth_schema
+          access.cc candidate.cc front.cc fuse.cc leader_label.cc reign.cc standby.cc stop_signal.cc
+          succession.cc token_reviewer.cc
+  PUBLIC berth_agent berth_control berth_monitor berth_net berth_schema berth_store
   PRIVATE berth_api berth_backend_kubernetes berth_bridges berth_command_provider berth_fleet
-          berth_local_backend berth_sim berth_store)
-target_sources(berth_daemon PRIVATE access.cc token_reviewer.cc)
-target_link_libraries(berth_daemon PRIVATE berth_kube)
+          berth_kube berth_local_backend berth_sim)
 
 add_executable(berthd main.cc)
 # glibc's allocator took a fifth of the CPU time of scheduling a backlog of pods. The sanitizers
@@ -18,7 +18,7 @@ endif()
 target_link_libraries(berthd PRIVATE berth_attach berth_daemon berth_doctor CLI11::CLI11)
 
 berth_test(daemon
-  SOURCES config_watcher_test.cc server_options_test.cc
+  SOURCES candidate_test.cc config_watcher_test.cc server_options_test.cc
   LIBRARIES berth_daemon)
 
 berth_fuzzer(peers

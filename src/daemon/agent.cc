@@ -102,8 +102,8 @@ class AgentProcess {
     BERTH_TRY(membership_->Ways());
     BERTH_TRY(OpenBackend(identity.install_id()));
     LogInfo("Berth {}, as an agent for {}, dials {}{}", kVersion,
-            options_.kind == Site::CLUSTER ? "a cluster" : "this machine", options_.server.address,
-            options_.server.tls ? " with TLS" : "");
+            options_.kind == Site::CLUSTER ? "a cluster" : "this machine",
+            Enumerate(options_.server.addresses, "or"), options_.server.tls ? " with TLS" : "");
     agent_.emplace(agent::Agent::Parts{.loop = loop_,
                                        .backend = logged_backend_.emplace(*backend_),
                                        .dialer = *dialer_,

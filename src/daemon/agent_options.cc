@@ -3,8 +3,6 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -16,16 +14,6 @@ namespace {
 
 using internal::Site;
 
-std::string TakeVariable(const char* name) {
-  char* value = std::getenv(name);
-  if (value == nullptr) return "";
-  std::string taken = value;
-  // /proc shows the bytes that the process started with.
-  explicit_bzero(value, taken.size());
-  unsetenv(name);
-  return taken;
-}
-
 // By its spelling alone, so that no name server decides whether a token travels in plain text.
 bool IsLoopbackHost(const std::string& host) {
   in_addr address{};
@@ -33,19 +21,27 @@ bool IsLoopbackHost(const std::string& host) {
   return host == "localhost" || host == "[::1]";
 }
 
-Result<agent::ServerAccess> ResolveServer(const AgentFlags& flags) {
-  const size_t colon = flags.server.rfind(':');
-  const std::string host = flags.server.substr(0, colon);
+Result<std::string> HostOf(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  const std::string host(address.substr(0, colon));
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (colon == std::string::npos || host.empty() || (host.contains(':') && !bracketed) ||
-      host.contains('/') ||
-      ParseNumber<uint16_t>(flags.server.substr(colon + 1)).value_or(0) == 0) {
+      host.contains('/') || ParseNumber<uint16_t>(address.substr(colon + 1)).value_or(0) == 0) {
     return Invalid(
         "--server takes the HOST:PORT of the server's --grpc-listen, as in berth.example.com:8421, "
         "and not \"{}\"",
-        Printable(flags.server));
+        Printable(address));
   }
-  agent::ServerAccess access{.address = flags.server, .is_loopback = IsLoopbackHost(host)};
+  return host;
+}
+
+// All the servers get the credential, so all are held to the strictest terms of any.
+Result<agent::ServerAccess> ResolveServer(const AgentFlags& flags) {
+  agent::ServerAccess access{.is_loopback = true};
+  for (const std::string_view address : Split(flags.server, ',')) {
+    BERTH_ASSIGN(const std::string host, HostOf(access.addresses.emplace_back(Trim(address))));
+    access.is_loopback &= IsLoopbackHost(host);
+  }
   if (flags.insecure && !flags.ca_file.empty()) {
     return Invalid("--insecure is for a server without TLS: drop it or --ca-file");
   }

@@ -26,6 +26,8 @@ class ConfigWatcher {
   Result<v1::Config> Read();
   // Gives each later valid version to `apply`, and again for as long as that refuses it.
   void Watch(Apply apply);
+  // Logs why the file as it now stands is not in force, unless that is known.
+  void Report(const std::string& problem);
 
   // Why the file as it now stands is not in force. Empty if it is.
   const std::string& problem() const { return problem_; }
@@ -33,7 +35,6 @@ class ConfigWatcher {
  private:
   void Poll();
   void Reload();
-  void Report(const std::string& problem);
 
   Loop& loop_;
   std::string path_;

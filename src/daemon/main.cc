@@ -74,6 +74,13 @@ Command AddServer(CLI::App& app) {
          "Where the queue is kept (default: $BERTH_HOME, else ~/.local/state/berth)");
   option("--config", "FILE", flags->config,
          "The config file, reloaded on change (default: config.yaml in the state folder)");
+  option("--database", "URL", flags->database,
+         "Keep the queue in PostgreSQL, where several servers may share it (default: "
+         "$BERTH_DATABASE, which keeps a password out of the process list)");
+  option("--takeover", "DURATION", flags->takeover,
+         "How long this leader may be silent before a standby takes over (default: 7s)");
+  option("--pod", "NAMESPACE/NAME", flags->pod,
+         "The pod that it runs in, to label while it leads; the chart gives this");
   option("--listen", "HOST:PORT", flags->listen, "Also serve REST here, to callers with a token");
   option("--grpc-listen", "HOST:PORT", flags->grpc_listen,
          "Also serve gRPC here, likewise; agents dial it");
@@ -104,10 +111,14 @@ Command AddServer(CLI::App& app) {
   berth server --kubeconfig ~/.kube/config --state ~/berth --listen 127.0.0.1:8420
   berth server --backend kubernetes --state /data --listen :8420 \
       --tls-cert tls.crt --tls-key tls.key
+  # On each of two machines; one leads, and the other stands by
+  BERTH_DATABASE=postgresql://berth@db/berth berth server --kubeconfig ~/.kube/config \
+      --listen :8420 --tls-cert tls.crt --tls-key tls.key
   # Ask how the running server is, or end it; its jobs go on
   berth server status
   berth server stop)");
   return WithLog(command, [flags](const LogFlags& log) {
+    TakeVariables(*flags);
     const Result<ServerOptions> options = ResolveFlags(*flags, geteuid());
     if (!options) return Complain(options.error().message, kExitWrongUsage);
     return ExitCodeOf(RunServer(*options), log);
@@ -168,7 +179,9 @@ Command AddAgent(CLI::App& app) {
                                 const char* help) {
     return command->add_option(name, value, help)->type_name(kind)->check(RefuseEmpty);
   };
-  option("--server", "HOST:PORT", flags->server, "The server's --grpc-listen")->required();
+  option("--server", "HOST:PORT", flags->server,
+         "The server's --grpc-listen; with commas, those of all that share its database")
+      ->required();
   option("--state", "DIR", flags->state, "Where its credential and its jobs' files are kept")
       ->required();
   option("--name", "NAME", flags->name, "The name to join under (default: the host's)");
@@ -345,6 +358,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return Complain(fmt::format("{}; --help shows the usage", error.what()), kExitWrongUsage);
   }
+  HidePassword({argv, argv + argc});
   for (const Command& command : commands) {
     if (command.parser->parsed()) return command.run();
   }

@@ -7,47 +7,52 @@
 
 #include "api/grpc_server.h"
 #include "api/http_api.h"
+#include "api/probes.h"
 #include "api/secrets.h"
 #include "backends/kubernetes/kubernetes_backend.h"
 #include "backends/local/local_backend.h"
 #include "base/log.h"
+#include "base/manual_loop.h"
 #include "base/text.h"
-#include "base/version.h"
 #include "bridges/bridge_set.h"
 #include "daemon/access.h"
-#include "daemon/config_watcher.h"
+#include "daemon/front.h"
+#include "daemon/leader_label.h"
 #include "daemon/link_method.h"
 #include "daemon/monitoring.h"
 #include "daemon/sizing.h"
 #include "daemon/state_claim.h"
+#include "daemon/succession.h"
 #include "monitor/monitor.h"
 #include "schema/config_rules_limits.h"
 #include "schema/timestamps.h"
-#include "store/sqlite_store.h"
+#include "store/open.h"
 
 namespace berth::daemon {
 namespace {
 
 constexpr const char* kBackendSetting = "backend";
 constexpr const char* kInstallIdSetting = "install_id";
+constexpr const char* kFolderSetting = "local_folder";
 // How long stopping waits for a store that refuses writes.
 constexpr Duration kLastCommitTimeout = std::chrono::seconds(10);
 
 class Server final : public api::Host {
  public:
-  Server(const ServerOptions& options, const StateFolder& folder, monitor::Exporter* exporter)
+  // Without a shared database, `reign` and `standby` are null.
+  Server(const ServerOptions& options, const StateFolder& folder, const StopSignal& stop,
+         monitor::Exporter* exporter, Reign* reign, std::unique_ptr<Standby> standby)
       : options_(options),
         folder_(folder),
         exporter_(exporter),
-        config_(loop_, options.config.empty() ? folder.config() : options.config,
-                !options.config.empty()),
-        signals_(loop_.OnSignals({SIGTERM, SIGINT}, [this] { Stop(); })) {}
+        reign_(reign),
+        standby_(std::move(standby)),
+        config_(WatchConfig(loop_, options, folder)),
+        signals_(loop_.Watch(stop.fd(), net::EventLoop::Ready::kToRead, [this] { Stop(); })) {}
 
   Result<> Run() {
-    BERTH_ASSIGN(const v1::Config config, config_.Read());
-    BERTH_TRY(CheckWebhooks(config));
-    BERTH_ASSIGN(lock_, ClaimStateFolder(folder_, shared()));
-    BERTH_ASSIGN(store_, store::OpenSqliteStore(loop_, folder_.database()));
+    BERTH_ASSIGN(const v1::Config config, ReadConfig());
+    BERTH_ASSIGN(store_, OpenStore());
     BERTH_ASSIGN(stored_, store_->Load());
     BERTH_TRY(OpenService(stored_, config));
     BERTH_TRY(sizing_->Check(config));
@@ -58,6 +63,7 @@ class Server final : public api::Host {
     bridges_->Configure(config);
     BERTH_TRY(Listen());
     LimitConnections(config);
+    if (reign_ != nullptr) BERTH_TRY(ShowLead());
     ConfigureSizing(config);
     config_.Watch([this](const v1::Config& changed) { return Configure(changed); });
     const Subscription scrapes =
@@ -72,11 +78,11 @@ class Server final : public api::Host {
   }
 
   v1::Server Describe() const override {
-    v1::Server server;
-    server.set_version(std::string(kVersion));
-    server.set_backend(options_.backend);
-    server.set_pid(getpid());
-    *server.mutable_start_time() = schema::ToTimestamp(start_time_);
+    v1::Server server = Introduce(options_);
+    if (reign_ != nullptr) {
+      server.set_standing(std::string(api::kLeader));
+      *server.mutable_leader() = reign_->self();
+    }
     server.set_problem(EscapeRawBytes(service_->Problem()));
     server.set_config_problem(EscapeRawBytes(config_.problem()));
     if (address_) server.set_listen(address_->ToString());
@@ -98,6 +104,9 @@ class Server final : public api::Host {
 
   void Stop() override {
     if (last_commit_deadline_) return;
+    // So that a successor of this process stops too.
+    StopSignal::Raise();
+    signals_.reset();
     LogInfo("stopping; running jobs go on");
     unlink(folder_.socket().c_str());
     http_->StopAccepting();
@@ -110,7 +119,22 @@ class Server final : public api::Host {
   }
 
  private:
-  bool shared() const { return options_.service.tenancy == control::Tenancy::kShared; }
+  // A bad file that the last leader refused must not keep this one from taking over.
+  Result<v1::Config> ReadConfig() {
+    Result<v1::Config> config = config_.Read();
+    if (config || !standby_) return config;
+    config_.Report(config.error().message);
+    return standby_->config();
+  }
+
+  Result<std::unique_ptr<control::Store>> OpenStore() {
+    if (reign_ == nullptr) {
+      return store::OpenStore(loop_, store::Location::OfFile(folder_.database()));
+    }
+    return store::OpenStore(loop_, *options_.database,
+                            {.epoch = reign_->epoch(),
+                             .on_deposed = [this] { reign_->Abdicate("another server has it"); }});
+  }
 
   Result<> Configure(const v1::Config& config) {
     BERTH_TRY(CheckWebhooks(config));
@@ -140,8 +164,14 @@ class Server final : public api::Host {
       return found == stored.settings.end() ? "" : found->second;
     };
     BERTH_TRY(CheckBackendChange(*store_, setting(kBackendSetting), options_.backend));
-    std::string install_id = setting(kInstallIdSetting);
-    if (install_id.empty()) install_id = api::RandomText(kInstallIdLength);
+    std::string folder_id;
+    if (options_.database && options_.backend == kLocalBackend) {
+      BERTH_ASSIGN(folder_id, FolderId(folder_));
+      BERTH_TRY(CheckFolderChange(*store_, setting(kFolderSetting), folder_id));
+    }
+    install_id_ = setting(kInstallIdSetting);
+    if (install_id_.empty()) install_id_ = api::RandomText(kInstallIdLength);
+    const std::string& install_id = install_id_;
     BERTH_ASSIGN(backend_, OpenBackend(install_id));
     std::optional<bridges::ClusterAccess> cluster;
     if (options_.backend == kKubernetesBackend) {
@@ -162,6 +192,9 @@ class Server final : public api::Host {
       control::Batch& changes = service_->journal().Changes();
       changes.settings[kBackendSetting] = options_.backend;
       changes.settings[kInstallIdSetting] = install_id;
+    }
+    if (setting(kFolderSetting) != folder_id) {
+      service_->journal().Changes().settings[kFolderSetting] = folder_id;
     }
     BERTH_ASSIGN(sizing_,
                  Sizing::Open({loop_, options_, stored, install_id, *service_, *fleet_, leave_}));
@@ -202,39 +235,42 @@ class Server final : public api::Host {
     return access_->tokens().Restore(stored.settings);
   }
 
-  // The socket comes last: a client that finds it takes the server to be up.
   Result<> Listen() {
-    std::vector<std::string> places = {folder_.socket()};
-    if (options_.listen) {
-      BERTH_ASSIGN(Fd listener, net::ListenOnTcp(*options_.listen));
-      BERTH_ASSIGN(address_, net::TcpAddress::Of(listener.get()));
-      http_->Serve(std::move(listener), options_.tls);
-      places.push_back(fmt::format("http{}://{}", options_.tls ? "s" : "", address_->ToString()));
-    }
-    if (options_.grpc_listen) {
-      BERTH_ASSIGN(
-          grpc_, api::GrpcServer::Start(loop_, *dispatcher_, *options_.grpc_listen, options_.tls));
-      places.push_back(fmt::format("{} (gRPC)", grpc_->address().ToString()));
-    }
-    BERTH_ASSIGN(Fd socket, net::ListenOnUnixSocket(folder_.socket(), shared() ? 0666 : 0600));
-    http_->Serve(std::move(socket));
-    LogInfo("Berth {}, with the {} backend, listens on {}", kVersion, options_.backend,
-            Enumerate(places));
+    standby_.reset();
+    Result<Ports> ports = OpenPorts(loop_, options_, folder_, *http_, *dispatcher_, "listens");
+    // Standing by again would not help.
+    if (!ports) return Fail(ErrorCode::kRefused, "{}", ports.error().message);
+    address_ = ports->rest;
+    grpc_ = std::move(ports->grpc);
     return {};
+  }
+
+  Result<> ShowLead() {
+    const v1::Server self = Describe();
+    reign_->Announce(self.listen(), self.grpc_listen());
+    NoteProgress();
+    if (options_.pod_name.empty()) return {};
+    BERTH_ASSIGN(label_, LabelAsLeader(loop_, options_, install_id_));
+    return {};
+  }
+
+  void NoteProgress() {
+    reign_->NoteProgress();
+    progress_ = loop_.After(std::chrono::seconds(1), [this] { NoteProgress(); });
   }
 
   const ServerOptions& options_;
   const StateFolder& folder_;
   const monitor::ProcessFacts facts_ = FactsOf(options_, folder_);
   monitor::Exporter* const exporter_;
-  const Time start_time_ = WallClock();
-  // Released last, so that the next server finds nothing of this one at work.
-  Fd lock_;
+  Reign* const reign_;
+  std::unique_ptr<Standby> standby_;
   net::EventLoop loop_;
   ConfigWatcher config_;
   Subscription signals_;
 
   control::StoredState stored_;
+  std::string install_id_;
   const std::shared_ptr<kube::WriteLeave> leave_ = std::make_shared<kube::WriteLeave>();
   // Null with --backend none.
   std::unique_ptr<control::Backend> backend_;
@@ -255,18 +291,37 @@ class Server final : public api::Host {
   std::optional<net::TcpAddress> address_;
   std::unique_ptr<api::GrpcServer> grpc_;
 
+  Subscription progress_;
+  Subscription label_;
   Subscription last_commit_deadline_;
   Result<> outcome_;
 };
 
+// Before the folder is touched, or another server's lead waited for.
+Result<> CheckConfigFile(const ServerOptions& options, const StateFolder& folder) {
+  ManualLoop unused;
+  BERTH_ASSIGN(const v1::Config config, WatchConfig(unused, options, folder).Read());
+  return CheckWebhooks(config);
+}
+
 }  // namespace
 
-Result<> RunServer(const ServerOptions& options) {
+Result<> RunServer(ServerOptions options) {
+  BERTH_ASSIGN(const StopSignal stop, StopSignal::Block());
+  if (SucceedsBlownFuse()) LogWarning("the lead is lost, so this server starts afresh; jobs go on");
   RaiseOpenFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(options.state));
+  BERTH_TRY(CheckConfigFile(options, folder));
+  // Released last, so that the next server finds nothing of this one at work.
+  BERTH_ASSIGN(const Fd lock,
+               ClaimStateFolder(folder, options.service.tenancy == control::Tenancy::kShared));
+  BERTH_TRY(CheckDatabaseChange(folder, options.database.has_value()));
   BERTH_ASSIGN(const auto exporter, OpenExporter(options, folder));
-  return Server(options, folder, exporter.get()).Run();
+  const auto serve = [&](Reign* reign, std::unique_ptr<Standby> standby) {
+    return Server(options, folder, stop, exporter.get(), reign, std::move(standby)).Run();
+  };
+  return options.database ? StandByThenLead(options, folder, stop, serve) : serve(nullptr, nullptr);
 }
 
 }  // namespace berth::daemon

@@ -6,6 +6,6 @@
 namespace berth::daemon {
 
 // Serves until SIGTERM, SIGINT or StopServer. Running jobs go on.
-Result<> RunServer(const ServerOptions& options);
+Result<> RunServer(ServerOptions options);
 
 }  // namespace berth::daemon

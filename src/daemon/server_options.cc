@@ -1,6 +1,10 @@
 #include "daemon/server_options.h"
 
+#include <cstdlib>
+#include <cstring>
+
 #include "base/text.h"
+#include "net/http_client.h"
 #include "schema/names.h"
 
 namespace berth::daemon {
@@ -71,6 +75,57 @@ Result<> ResolveLease(const ServerFlags& flags, ServerOptions& options) {
   return {};
 }
 
+bool HasPassword(std::string_view url) {
+  const size_t scheme_end = url.find("://");
+  if (scheme_end != std::string_view::npos) url.remove_prefix(scheme_end + 3);
+  return url.contains("password=") || (url.contains('@') && url.find(':') < url.find('@'));
+}
+
+Result<> ResolveDatabase(const ServerFlags& flags, ServerOptions& options) {
+  constexpr Duration kShortestTerm = std::chrono::seconds(1);
+  constexpr Duration kLongestTerm = std::chrono::minutes(10);
+  std::string url =
+      flags.database.empty() ? std::string(Trim(flags.database_variable)) : flags.database;
+  if (url.empty()) {
+    if (flags.takeover.empty() && flags.pod.empty()) return {};
+    return Invalid("{} is for servers that share a database: give --database",
+                   flags.pod.empty() ? "--takeover" : "--pod");
+  }
+  if (!flags.password_variable.empty() && !HasPassword(url)) {
+    url += fmt::format("{}password={}", url.contains('?') ? '&' : '?',
+                       net::UrlEscape(flags.password_variable));
+  }
+  const Result<store::Location> location = store::Location::OfUrl(url);
+  if (!location) {
+    return Invalid("{}: {}", flags.database.empty() ? kDatabaseVariable : "--database",
+                   location.error().message);
+  }
+  options.database = *location;
+  if (flags.takeover.empty()) return {};
+  const Result<Duration> term = ParseDuration(flags.takeover);
+  if (!term) return Invalid("--takeover: {}", term.error().message);
+  if (*term < kShortestTerm || *term > kLongestTerm) {
+    return Invalid("--takeover is from {} to {}", FormatDuration(kShortestTerm),
+                   FormatDuration(kLongestTerm));
+  }
+  options.term = *term;
+  return {};
+}
+
+Result<> ResolvePod(const ServerFlags& flags, ServerOptions& options) {
+  if (flags.pod.empty()) return {};
+  if (options.backend != kKubernetesBackend || flags.observe) {
+    return Invalid("--pod writes a label: it needs the kubernetes backend, and no --observe");
+  }
+  const std::vector<std::string_view> parts = Split(flags.pod, '/');
+  if (parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
+    return Invalid("--pod takes NAMESPACE/NAME");
+  }
+  options.pod_namespace = parts[0];
+  options.pod_name = parts[1];
+  return {};
+}
+
 Result<control::Tenancy> ResolveTenancy(const ServerFlags& flags, bool may_become_others) {
   if (flags.shared && flags.single_user) {
     return Invalid(
@@ -85,6 +140,34 @@ Result<control::Tenancy> ResolveTenancy(const ServerFlags& flags, bool may_becom
 }
 
 }  // namespace
+
+std::string TakeVariable(const char* name) {
+  char* value = std::getenv(name);
+  if (value == nullptr) return "";
+  std::string taken = value;
+  // /proc shows the bytes that the process started with.
+  explicit_bzero(value, taken.size());
+  unsetenv(name);
+  return taken;
+}
+
+void TakeVariables(ServerFlags& flags) {
+  flags.database_variable = TakeVariable(kDatabaseVariable);
+  if (flags.database.empty() && flags.database_variable.empty()) return;
+  flags.password_variable = TakeVariable("PGPASSWORD");
+}
+
+void HidePassword(std::span<char*> argv) {
+  constexpr std::string_view kJoined = "--database=";
+  std::string_view previous;
+  for (char* word : argv) {
+    char* url = std::string_view(word).starts_with(kJoined) ? word + kJoined.size() : word;
+    if ((url != word || previous == "--database") && HasPassword(url)) {
+      std::memset(url, '*', std::strlen(url));
+    }
+    previous = word;
+  }
+}
 
 internal::Site::Accounts AccountsOf(control::Tenancy tenancy) {
   if (tenancy == control::Tenancy::kShared) return internal::Site::SHARED;
@@ -107,6 +190,8 @@ Result<ServerOptions> ResolveFlags(const ServerFlags& flags, uint32_t own_uid) {
                ResolveAddress("--metrics-listen", flags.metrics_listen, {.insecure = true}));
   BERTH_ASSIGN(options.backend, ResolveBackend(flags));
   BERTH_TRY(ResolveLease(flags, options));
+  BERTH_TRY(ResolveDatabase(flags, options));
+  BERTH_TRY(ResolvePod(flags, options));
   BERTH_ASSIGN(options.service.tenancy,
                ResolveTenancy(flags, own_uid == 0 || options.backend != kLocalBackend));
   return options;

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/result.h"
 #include "control/service.h"
 #include "net/tcp_address.h"
 #include "net/tls_identity.h"
+#include "store/location.h"
 
 namespace berth::daemon {
 
 inline constexpr std::string_view kLocalBackend = "local";
 inline constexpr std::string_view kKubernetesBackend = "kubernetes";
 inline constexpr std::string_view kNoBackend = "none";
+inline constexpr const char* kDatabaseVariable = "BERTH_DATABASE";
 
 // The flags of `berth server`, as they were given.
 struct ServerFlags {
@@ -31,6 +34,12 @@ struct ServerFlags {
   bool observe = false;
   bool single_user = false;
   bool shared = false;
+  std::string database;
+  std::string takeover;
+  std::string pod;
+
+  std::string database_variable;
+  std::string password_variable;
 };
 
 // What the flags come to.
@@ -49,7 +58,20 @@ struct ServerOptions {
   std::string lease_name = "berth";
   bool observe = false;
   control::ServiceOptions service;
+  // Unset: the SQLite file in the state folder.
+  std::optional<store::Location> database;
+  // How long after its leader's last sign of life a standby takes over.
+  Duration term = std::chrono::seconds(7);
+  // The pod that this server runs in, if it is to be labelled while it leads.
+  std::string pod_namespace;
+  std::string pod_name;
 };
+
+// Empty if it is unset. It is wiped from this process's environment, where jobs could find it.
+std::string TakeVariable(const char* name);
+void TakeVariables(ServerFlags& flags);
+// Blanks a --database that holds a password, which every account could read in the process list.
+void HidePassword(std::span<char*> argv);
 
 internal::Site::Accounts AccountsOf(control::Tenancy tenancy);
 

@@ -22,6 +22,16 @@ TEST(ServerOptionsTest, PlainTextIsAllowedOnLoopbackOrByFlag) {
   EXPECT_TRUE(ResolveFlags({.listen = ":0", .insecure = true}, kOrdinaryUid));
 }
 
+TEST(ServerOptionsTest, APasswordInTheUrlWinsOverTheVariable) {
+  const auto url = [](const char* given) {
+    const ServerFlags flags{.database = given, .password_variable = "a&b"};
+    return ResolveFlags(flags, kOrdinaryUid).value().database->secret_url();
+  };
+  EXPECT_EQ(url("postgresql://u@h:1/d"), "postgresql://u@h:1/d?password=a%26b");
+  EXPECT_EQ(url("postgresql://h/d?user=u"), "postgresql://h/d?user=u&password=a%26b");
+  EXPECT_EQ(url("postgresql://u:p@h/d"), "postgresql://u:p@h/d");
+}
+
 TEST(ServerOptionsTest, RefusesFlagsThatClashOrExposeTokens) {
   const std::vector<std::pair<ServerFlags, std::string>> cases = {
       {{.listen = ":8420"}, "--listen :8420 would carry tokens"},
@@ -40,6 +50,13 @@ TEST(ServerOptionsTest, RefusesFlagsThatClashOrExposeTokens) {
       {{.kubeconfig = "file", .lease = "space/"}, "--lease: "},
       {{.single_user = true, .shared = true}, "give one of them"},
       {{.shared = true}, "needs root"},
+      {{.database = "mysql://a/b"}, "--database: "},
+      {{.database_variable = "berth.db"}, "BERTH_DATABASE: "},
+      {{.takeover = "5s"}, "give --database"},
+      {{.pod = "a/b"}, "give --database"},
+      {{.database = "postgresql:///a", .takeover = "10ms"}, "from 1s to 10m"},
+      {{.database = "postgresql:///a", .pod = "a/b"}, "needs the kubernetes backend"},
+      {{.kubeconfig = "file", .database = "postgresql:///a", .pod = "b"}, "NAMESPACE/NAME"},
   };
   for (const auto& [flags, complaint] : cases) {
     const Result<ServerOptions> options = ResolveFlags(flags, kOrdinaryUid);

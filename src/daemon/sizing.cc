@@ -31,6 +31,9 @@ std::string_view ProviderObstacle(const ServerOptions& options, const v1::Config
   }
   if (pool.has_placeholders()) return "";
   if (!options.grpc_listen) return "its agents need a way in: start the server with --grpc-listen";
+  if (options.database && !config.agents().has_server()) {
+    return "its agents must find whichever server leads: list them all in agents.server";
+  }
   const std::string address = options.grpc_listen->ToString();
   if (!config.agents().has_server() &&
       (address.starts_with("0.0.0.0:") || address.starts_with("[::]:"))) {

@@ -9,8 +9,11 @@
 #include <filesystem>
 #include <thread>
 
+#include "api/secrets.h"
+#include "base/manual_loop.h"
 #include "base/text.h"
 #include "schema/job_rules.h"
+#include "store/open.h"
 
 namespace berth::daemon {
 namespace {
@@ -63,6 +66,8 @@ Result<> Restrict(const std::string& path, mode_t mode) {
   return {};
 }
 
+std::string FolderIdFile(const StateFolder& folder) { return folder.path() + "/folder-id"; }
+
 }  // namespace
 
 void RaiseOpenFileLimit() {
@@ -98,6 +103,51 @@ Result<Fd> ClaimStateFolder(const StateFolder& folder, bool shared) {
   }
   BERTH_TRY(Restrict(folder.path(), shared ? 0711 : 0700));
   return lock;
+}
+
+Result<std::string> FolderId(const StateFolder& folder) {
+  const Result<std::string> stored = ReadFile(FolderIdFile(folder));
+  if (stored && !Trim(*stored).empty()) return Printable(Trim(*stored));
+  if (!stored && stored.error().code != ErrorCode::kNotFound) return stored;
+  std::string id = api::RandomText(kInstallIdLength);
+  BERTH_TRY(ReplaceFile(FolderIdFile(folder), id + "\n"));
+  return id;
+}
+
+Result<> CheckDatabaseChange(const StateFolder& folder, bool is_shared) {
+  struct stat status{};
+  const bool has_sqlite = stat(folder.database().c_str(), &status) == 0 && status.st_size > 0;
+  if (!is_shared && !has_sqlite && access(FolderIdFile(folder).c_str(), F_OK) == 0) {
+    return Fail(ErrorCode::kConflict,
+                "{} is the state folder of a server with --database: give that again, or another "
+                "--state",
+                folder.path());
+  }
+  ManualLoop loop;
+  // One that has been moved no longer opens.
+  if (is_shared && has_sqlite &&
+      store::OpenStore(loop, store::Location::OfFile(folder.database()))) {
+    return Fail(ErrorCode::kConflict,
+                "{} has a database of its own: take it along with `berth server move`, or give "
+                "another --state",
+                folder.path());
+  }
+  return {};
+}
+
+Result<> CheckFolderChange(control::Store& store, const std::string& former,
+                           const std::string& id) {
+  if (former.empty() || former == id) return {};
+  const control::JobQuery started{
+      .states = {v1::Job::starting, v1::Job::running, v1::Job::stopping}};
+  return store.ScanJobs(started, [&](const control::JobRow& job) -> Result<> {
+    return Fail(
+        ErrorCode::kConflict,
+        "job {0} runs on the local backend of another state folder, whose file folder-id "
+        "says {1}: start the server on that one. If its machine is gone for good, write {1} "
+        "into this one's folder-id",
+        job.id, former);
+  });
 }
 
 Result<> CheckBackendChange(control::Store& store, const std::string& former,

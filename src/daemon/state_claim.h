@@ -23,6 +23,16 @@ inline std::string IdentityFile(const StateFolder& folder) { return folder.path(
 Result<Fd> ClaimStateFolder(const StateFolder& folder, bool shared);
 Result<Fd> ClaimAgentFolder(const StateFolder& folder, bool shared);
 
+// Made at the first call, which marks the folder as that of a server with --database.
+Result<std::string> FolderId(const StateFolder& folder);
+
+// Refuses to pass over the jobs of the folder's SQLite database, or of the shared one that it was
+// used with. Their replicas would be stopped as strays.
+Result<> CheckDatabaseChange(const StateFolder& folder, bool is_shared);
+
+// Refuses the local backend while jobs run that it started from a state folder other than `id`'s.
+Result<> CheckFolderChange(control::Store& store, const std::string& former, const std::string& id);
+
 // Refuses `backend` while the store holds unfinished jobs that were given to another.
 Result<> CheckBackendChange(control::Store& store, const std::string& former,
                             const std::string& backend);

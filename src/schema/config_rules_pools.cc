@@ -261,7 +261,9 @@ Result<> CheckAgentServer(std::string_view server) {
 
 Result<> CheckAgents(const v1::Config& config) {
   const v1::AgentsConfig& agents = config.agents();
-  if (agents.has_server()) BERTH_TRY(InField("server", CheckAgentServer(agents.server())));
+  for (const std::string_view server : Split(agents.server(), ',')) {
+    if (agents.has_server()) BERTH_TRY(InField("server", CheckAgentServer(Trim(server))));
+  }
   if (agents.has_ca_file() && !agents.ca_file().starts_with('/')) {
     return Blame("caFile", "\"{}\" is not an absolute path: start it with /",
                  Printable(agents.ca_file()));

@@ -1,0 +1,222 @@
+"""Two servers on one PostgreSQL, with an agent, and the clients that must follow the leader."""
+
+import contextlib
+import json
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import grpc
+import pytest
+
+from harness import wait_for
+from harness.agent import Agent, join_token
+from harness.replicated import Pair
+from harness.rest import Rest, make_certificate
+from harness.server import read_until
+
+TERM = 2
+FLAGS = ("--backend", "none", "--takeover", f"{TERM}s")
+MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
+
+
+def counting_until(stop):
+    """A command that counts from 1 until the file exists, and then says where it got to."""
+    return f"i=0; until [ -e {stop} ]; do echo $((i += 1)); sleep 0.02; done; echo end $i"
+
+
+def assert_counted(output):
+    *numbers, end, last = output.split()
+    assert (end, numbers) == ("end", [str(i + 1) for i in range(int(last))])
+
+
+def status(member):
+    return json.loads(member.cli("server", "status", "-o", "json").stdout)
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="module")
+def fleet(postgres, tls):
+    with Pair(postgres.new_database(), *FLAGS, tls=tls) as pair:
+        leader = pair.leader()
+        token = join_token(leader, "default")
+        with Agent(leader, "box", "--ca-file", tls[0], address=pair.grpc, token=token) as agent:
+            try:
+                yield pair, agent
+            finally:
+                agent.server = pair.leader()
+
+
+@pytest.fixture
+def pair(fleet):
+    pair, agent = fleet
+    pair.settle()
+    yield pair
+    print(pair.log(), agent.log())
+
+
+@contextlib.contextmanager
+def deposed(pair, how):
+    """Gives the old leader, which is back as the standby afterwards."""
+    leader, _ = pair.settle()
+    {"kill": leader.kill, "freeze": leader.freeze, "stop": leader.stop}[how]()
+    try:
+        yield leader
+    finally:
+        leader.thaw() if how == "freeze" else leader.start()
+
+
+def test_a_standby_says_so_wherever_it_is_asked(pair, tls):
+    leader, standby = pair.settle()
+    ours, theirs = status(leader), status(standby)
+    assert (ours["standing"], theirs["standing"]) == ("leader", "standby")
+    assert theirs["leader"]["pid"] == ours["leader"]["pid"] == leader.process.pid
+    assert f"pid {leader.process.pid}" in standby.cli("server", "status").stdout
+    routes = ("/healthz", "/readyz?standby=ok", "/readyz", "/leaderz")
+    assert [standby.probe(route)[0] for route in routes] == [200, 200, 503, 503]
+    assert [leader.probe(route)[0] for route in routes] == [200] * 4
+
+    said = "this server is a standby"
+    assert said in standby.cli("submit", "--", "true", check=False).stderr
+    token = pair.env["BERTH_TOKEN"]
+    code, error = Rest(standby, urlsplit(standby.url).netloc, token, tls[0]).call("GET", "/v1/jobs")
+    assert (code, said in error["message"]) == (503, True)
+    trust = grpc.ssl_channel_credentials(tls[0].read_bytes())
+    with grpc.secure_channel(standby.grpc, trust, [("grpc.enable_http_proxy", 0)]) as channel:
+        stop = channel.unary_unary("/berth.v1.Berth/StopServer")
+        with pytest.raises(grpc.RpcError) as refusal:
+            stop(b"", metadata=[("authorization", f"Bearer {token}")], timeout=60)
+    assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
+    assert said in refusal.value.details()
+
+    standby.cli("server", "stop")
+    assert standby.process.wait(30) == 0
+    standby.start()
+
+
+@pytest.mark.parametrize("how", ["kill", "freeze", "stop"])
+def test_a_job_and_its_followers_carry_on(pair, how, tmp_path):
+    with contextlib.ExitStack() as stack:
+        command = counting_until(tmp_path / "stop")
+        run = stack.enter_context(pair.spawn("run", "--", "sh", "-c", command))
+        first = read_until(run.stdout, b"\n3\n")
+        number = json.loads(pair.cli("ls", "-n", "1", "-o", "json").stdout)["jobs"][0]["id"]
+        logs = stack.enter_context(pair.spawn("logs", "-f", number))
+        wait = stack.enter_context(pair.spawn("wait", number))
+        seen = read_until(logs.stdout, b"\n3\n")
+        with deposed(pair, how):
+            # It is sent while there is no leader, or to one that never answers.
+            extra = int(pair.cli("submit", "--", "true").stdout)
+            (tmp_path / "stop").touch()
+            output = (first + run.communicate(timeout=90)[0]).decode()
+            assert (seen + logs.communicate(timeout=90)[0]).decode() == output
+            assert (run.returncode, logs.returncode, wait.wait(90)) == (0, 0, 0)
+            assert pair.cli("logs", number).stdout == output
+    assert_counted(output)
+    assert len(pair.job(number)["attempts"]) == 1
+    assert extra == int(number) + 1
+    pair.cli("wait", extra)
+
+
+def test_synced_code_reaches_a_job_that_starts_after_a_takeover(pair, tmp_path):
+    (tmp_path / "hello").write_text("from before")
+    first = int(pair.cli("submit", "--", "sh", "-c", counting_until(tmp_path / "stop")).stdout)
+    job = ["--after", first, "--sync", tmp_path, "--", "cat", "hello"]
+    number = int(pair.cli("submit", *job).stdout)
+    with deposed(pair, "kill"):
+        (tmp_path / "stop").touch()
+        assert pair.cli("logs", "-f", number).stdout == "from before"
+
+
+def test_a_leader_that_wakes_answers_nothing_and_stands_by(pair):
+    leader, standby = pair.settle()
+    with contextlib.closing(Rest(leader).connect()) as asking:
+        with deposed(pair, "freeze"):
+            asking.sendall(b"GET /v1/jobs HTTP/1.1\r\nHost: berth\r\n\r\n")
+            wait_for(standby.leads, "the takeover")
+        with contextlib.suppress(ConnectionResetError):
+            assert asking.recv(100) == b""
+    wait_for(leader.stands_by, "the old leader to stand by")
+    assert status(leader)["pid"] == leader.process.pid
+    assert Path(f"/proc/{leader.process.pid}/comm").read_text() == "berthd\n"
+
+
+def test_a_leader_that_was_told_to_stop_while_frozen_stops(pair):
+    with deposed(pair, "freeze") as leader:
+        leader.process.terminate()
+        pair.leader()
+    assert leader.process.wait(30) == 0
+    leader.start()
+
+
+def test_a_config_that_was_refused_does_not_keep_a_standby_from_leading(pair):
+    _, standby = pair.settle()
+    standby.configure("queues: 7")
+    try:
+        wait_for(lambda: status(standby).get("configProblem"), "the refusal")
+        with deposed(pair, "stop"):
+            wait_for(standby.leads, "the takeover")
+            assert status(standby)["configProblem"]
+    finally:
+        standby.configure({})
+
+
+def test_no_token_goes_to_a_server_that_does_not_lead(pair):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        servers = f"127.0.0.1:{other.getsockname()[1]}"
+        mixed = pair.cli("ls", "--server", f"{servers},{pair.leader().url}", check=False)
+        assert "only one uses TLS" in mixed.stderr
+        other.settimeout(60)
+        with pair.spawn("ls", "--server", servers), other.accept()[0] as asked:
+            head = read_until(asked.makefile("rb", 0), b"\r\n\r\n")
+    assert head.startswith(b"GET /leaderz ")
+    assert pair.env["BERTH_TOKEN"].encode() not in head
+
+
+def test_the_local_backend_rides_out_the_database_and_has_no_standby(
+    postgres, make_server, tmp_path
+):
+    flags = ("--database", postgres.new_database(), *FLAGS[2:])
+    server = make_server(*flags, config=MACHINE)
+    with server.spawn("run", "--", "sh", "-c", counting_until(tmp_path / "stop")) as run:
+        first = read_until(run.stdout, b"\n3\n")
+        for name in ("cmdline", "environ"):
+            assert (
+                postgres.password.encode()
+                not in Path(f"/proc/{server.process.pid}/{name}").read_bytes()
+            )
+        with pytest.raises(RuntimeError, match="local backend has no standby"):
+            make_server(*flags)
+
+        postgres.restart()
+        postgres.kill()
+        wait_for(lambda: "stands by" in server.log(), "the lead to lapse")
+        postgres.start()
+        wait_for(lambda: server.cli("ls", check=False).returncode == 0, "the lead")
+
+        assert server.stop() == 0
+        with pytest.raises(RuntimeError, match="runs on the local backend of another state folder"):
+            make_server(*flags)
+        server.start()
+        (tmp_path / "stop").touch()
+        assert_counted((first + run.communicate(timeout=90)[0]).decode())
+    assert len(server.wait(1, "succeeded")["attempts"]) == 1
+    assert postgres.password not in server.log() + server.cli("server", "status").stdout
+
+
+def test_a_state_folder_does_not_change_its_database_unnoticed(postgres, make_server):
+    flags = ["--database", postgres.new_database()]
+    own, shared = make_server(), make_server(*flags)
+    for server, changed, complaint in (
+        (own, own.command + flags, "berth server move"),
+        (shared, [word for word in shared.command if word not in flags], "give that again"),
+    ):
+        server.stop()
+        usual, server.command = server.command, changed
+        with pytest.raises(RuntimeError, match=complaint):
+            server.start()
+        server.command = usual
