@@ -6,13 +6,17 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from harness import BUILD, wait_for
 from harness.chart import CHART, assemble_image, render
 from harness.cluster import binary
 from harness.kubelets import IMAGE, SCRIPT, real_cluster
+from harness.postgres import SCRIPT as POSTGRES
+from harness.postgres import Postgres
 
 SERVER = ["-n", "berth", "deploy/berth"]
+DATABASE = {"secretName": "database"}
 
 
 def test_an_observer_has_no_verb_that_writes():
@@ -59,6 +63,34 @@ def test_matrice_has_rights_only_in_its_namespaces():
     assert granted("matrice", anywhere) == granted("jobs", anywhere) == [""]
 
 
+def objects(values):
+    return {each["kind"]: each for each in yaml.safe_load_all(render(values).stdout) if each}
+
+
+def test_servers_with_a_database_are_kept_apart_and_have_no_volume():
+    alone, several = objects({}), objects({"database": DATABASE | {"replicas": 3}})
+    assert alone.keys() ^ several.keys() == {"PersistentVolumeClaim", "PodDisruptionBudget"}
+    assert several["Deployment"]["spec"]["replicas"] == 3
+
+    def affinity(values):
+        rendered = objects({"database": DATABASE, "affinity": values})
+        return rendered["Deployment"]["spec"]["template"]["spec"]["affinity"]
+
+    assert affinity({"nodeAffinity": {}}).keys() == {"nodeAffinity", "podAntiAffinity"}
+    own = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": []}}
+    assert affinity(own) == own
+
+
+def test_metrics_are_scraped_from_the_pod_and_not_the_service():
+    rendered = objects({"metrics": {"podMonitor": True, "port": 9000}})
+    template = rendered["Deployment"]["spec"]["template"]
+    assert template["metadata"]["annotations"]["prometheus.io/port"] == "9000"
+    assert {"name": "metrics", "containerPort": 9000} in template["spec"]["containers"][0]["ports"]
+    assert "PodMonitor" in rendered
+    assert "metrics" not in str(rendered["Service"])
+    assert "metrics" not in render({"metrics": {"enabled": False}}).stdout
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
@@ -67,6 +99,9 @@ def test_matrice_has_rights_only_in_its_namespaces():
         ({"observ": True}, "observ"),
         ({"config": {"bridges": {"matrice": {"namespaces": "a-*"}}}}, "createNamespaces"),
         ({"lease": "a/b"}, "lease"),
+        ({"database": {"replicas": 3}}, "need database.secretName"),
+        ({"database": DATABASE, "observe": True}, "shares no database"),
+        ({"database": DATABASE, "state": {"existingClaim": "mine"}}, "have no volume"),
         ({"agent": {"name": "east"}}, "need agent.server"),
         ({"agent": {"server": "a:1"}}, "needs agent.tokenSecret"),
         ({"agent": {"server": "a:1", "tokenSecret": "join"}}, "either agent.caFile"),
@@ -201,3 +236,69 @@ def test_an_upgrade_keeps_the_state_and_the_certificate(cluster):
     assert "survivor" in berth(cluster, "token", "ls")
     assert "node1" in berth(cluster, "nodes")
     assert cluster.get("secret", "-n", "berth", "berth-tls")["data"] == before
+
+
+class PostgresForPods(Postgres):
+    """Listens on the cluster's own network."""
+
+    HOST = "10.77.0.1"
+
+    def __init__(self, cluster):
+        super().__init__()
+        self.command = [*cluster.prefix, POSTGRES, self.folder, "-F", "-h", self.HOST]
+
+    def _launch(self):
+        self.process = subprocess.Popen([*self.command, "-p", str(self.port)])
+
+    def admit_pods(self):
+        """Returns their URL."""
+        with (self.folder / "data/pg_hba.conf").open("a") as rules:
+            rules.write("host all berth 10.77.0.0/16 scram-sha-256\n")
+        self.sql("SELECT pg_reload_conf()")
+        return self.url.replace("127.0.0.1", self.HOST)
+
+
+def test_the_service_follows_the_leader_through_an_update(cluster):
+    def leaders():
+        pods = cluster.get("pods", "-n", "berth", "-l", "berth.dev/leader")["items"]
+        return [pod["metadata"] for pod in pods]
+
+    def new_leader(old):
+        def moved():
+            pods = leaders()
+            return len(pods) == 1 and "deletionTimestamp" not in pods[0] and pods[0]["name"]
+
+        return wait_for(lambda: (name := moved()) != old and name, "the label to move")
+
+    with PostgresForPods(cluster) as postgres:
+        secret = ["generic", "database", f"--from-literal=url={postgres.admit_pods()}"]
+        cluster.kubectl("create", "secret", "-n", "berth", *secret)
+        config = {"kubernetes": {"namespace": "default"}}
+        values = {"database": DATABASE, "insecure": True, "config": config}
+        assert "exec service/berth" in helm(cluster, "upgrade", **values)
+        first = new_leader(None)
+        make_token = ["service/berth", "--", "berth", "token", "create"]
+        token = cluster.kubectl("exec", "-n", "berth", *make_token).strip()
+        address = cluster.get("service", "-n", "berth", "berth")["spec"]["clusterIP"]
+        settings = [f"BERTH_SERVER=http://{address}:8420", f"BERTH_TOKEN={token}"]
+        client = [SCRIPT, "node", cluster.folder, "1", "--", "env", *settings, BUILD / "berth"]
+
+        def ask(*words):
+            return subprocess.run([*client, *words], capture_output=True, text=True).stdout
+
+        wait_for(lambda: "node1" in ask("nodes"), "the Service")
+        count = "i=0; until [ -e /tmp/stop ]; do echo $((i += 1)); sleep 0.1; done"
+        job = ["run", "--image", IMAGE, "--cpu", "0.05", "--", "sh", "-c", count]
+        with subprocess.Popen([*client, *job], stdout=subprocess.PIPE, text=True) as run:
+            try:
+                assert run.stdout.readline() == "1\n"
+                helm(cluster, "upgrade", podAnnotations={"version": "next"}, **values)
+                new_leader(first)
+                stop = ["exec", "1", "--", "sh", "-c", "touch /tmp/stop; echo done"]
+                wait_for(lambda: ask(*stop) or run.poll() is not None, "the new leader")
+                numbers = run.stdout.read().split()
+                assert run.wait() == 0
+            finally:
+                run.kill()
+        assert numbers == [str(i + 2) for i in range(len(numbers))]
+        assert len(json.loads(ask("show", "1", "-o", "json"))["attempts"]) == 1

@@ -46,6 +46,29 @@ service:
   grpcPort: 8421
   annotations: {}
 
+# With a Secret, several servers share a PostgreSQL database and need no volume. One leads, and the
+# others stand by.
+database:
+  # A Secret whose `key` is the URL, as in postgresql://berth:PASSWORD@HOST/berth.
+  secretName: ""
+  key: url
+  replicas: 2
+  # How long the leader may be silent before a standby takes over.
+  takeover: 7s
+
+metrics:
+  # Serve /metrics, in plain text and without a token, on a port that the Service leaves out.
+  enabled: true
+  port: 8422
+  # Make a PodMonitor for the Prometheus operator.
+  podMonitor: false
+
+log:
+  # text or json.
+  format: text
+  level: info
+
+# Without a database.
 state:
   # false: submitted jobs, history and tokens are lost with the pod.
   persistent: true

@@ -73,3 +73,30 @@ metadata:
 {{- fail "agent.caFile must name one of configFiles" }}
 {{- end }}
 {{- end }}
+
+{{- define "berth.checkDatabase" -}}
+{{- $database := .Values.database }}
+{{- if not $database.secretName }}
+{{- if or (ne (int $database.replicas) 2) (ne $database.takeover "7s") (ne $database.key "url") }}
+{{- fail "the values under database need database.secretName" }}
+{{- end }}
+{{- else if or .Values.agent.server .Values.observe }}
+{{- fail "an agent or an observer shares no database: drop database.secretName" }}
+{{- else if or .Values.state.existingClaim .Values.state.storageClassName (not .Values.state.persistent) }}
+{{- fail "servers with a database have no volume: drop the values under state" }}
+{{- end }}
+{{- end }}
+
+{{/* Preferred and not required, so that a rolling update also finishes on few nodes. */}}
+{{- define "berth.apart" -}}
+podAntiAffinity:
+  preferredDuringSchedulingIgnoredDuringExecution:
+    {{- range $key, $weight := dict "kubernetes.io/hostname" 100 "topology.kubernetes.io/zone" 50 }}
+    - weight: {{ $weight }}
+      podAffinityTerm:
+        topologyKey: {{ $key }}
+        labelSelector:
+          matchLabels:
+            {{- include "berth.selector" $ | nindent 12 }}
+    {{- end }}
+{{- end }}

@@ -2,22 +2,34 @@
 {{- $image := print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) }}
 {{- $agent := .Values.agent }}
 {{- $certified := not (or .Values.insecure $agent.server) }}
+{{- $database := .Values.database }}
+{{- $affinity := .Values.affinity }}
+{{- if $database.secretName }}{{ $affinity = merge (deepCopy $affinity) (omit (include "berth.apart" . | fromYaml) (hasKey $affinity "podAntiAffinity" | ternary "podAntiAffinity" "")) }}{{ end }}
+{{- $metered := and .Values.metrics.enabled (not $agent.server) }}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if $metered }}{{ $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.metrics.port)) }}{{ end }}
 {{- include "berth.checkAgent" . }}
+{{- include "berth.checkDatabase" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "berth.metadata" . | nindent 2 }}
 spec:
+  {{- if $database.secretName }}
+  replicas: {{ $database.replicas }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 1}}
+  {{- else }}
   # A state folder has one server or agent at a time.
   replicas: 1
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "berth.selector" . | nindent 6 }}
   template:
     metadata:
       {{- include "berth.labels" . | nindent 6 }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      annotations: {{ toJson $annotations }}
     spec:
       serviceAccountName: {{ include "berth.name" . }}
       enableServiceLinks: false
@@ -26,7 +38,7 @@ spec:
       priorityClassName: {{ quote .Values.priorityClassName }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
-      affinity: {{ toJson .Values.affinity }}
+      affinity: {{ toJson $affinity }}
       containers:
         - name: berth
           image: {{ $image }}
@@ -41,6 +53,8 @@ spec:
             - --name={{ $agent.name | default .Release.Name }}
             - --lease={{ .Values.lease }}
             - {{ .Values.insecure | ternary "--insecure" (print "--ca-file=/etc/berth/config/" $agent.caFile) }}
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
           {{- else }}
           command: [berthd, server]
           args:
@@ -55,9 +69,21 @@ spec:
             - --tls-key=/etc/berth/tls/tls.key
             {{- end }}
             - {{ .Values.observe | ternary "--observe" (print "--lease=" .Values.lease) }}
+            {{- if $database.secretName }}
+            - --takeover={{ $database.takeover }}
+            - --pod={{ .Release.Namespace }}/$(POD_NAME)
+            {{- end }}
+            {{- if $metered }}
+            - --metrics-listen=:{{ .Values.metrics.port }}
+            {{- end }}
+            - --log-format={{ .Values.log.format }}
+            - --log-level={{ .Values.log.level }}
           ports:
             - {name: api, containerPort: 8420}
             - {name: grpc, containerPort: 8421}
+            {{- if $metered }}
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- end }}
           # /healthz asks only that the server answers. A restart would not help one that stands by,
           # or that cannot reach the API server: those fail /readyz.
           startupProbe:
@@ -68,8 +94,9 @@ spec:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             timeoutSeconds: 10
             failureThreshold: 6
+          # A standby that could take over counts as ready, or a rolling update would wait for ever.
           readinessProbe:
-            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
+            httpGet: {path: "/readyz{{ if $database.secretName }}?standby=ok{{ end }}", port: api, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 5
           {{- end }}
@@ -80,6 +107,11 @@ spec:
             {{- else }}
             - {name: BERTH_HOME, value: /var/lib/berth}
             - {name: BERTH_IMAGE, value: {{ quote $image }}}
+            {{- end }}
+            {{- with $database.secretName }}
+            - name: BERTH_DATABASE
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ quote $database.key }}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
@@ -99,7 +131,7 @@ spec:
             {{- end }}
       volumes:
         - name: state
-          {{- if .Values.state.persistent }}
+          {{- if and .Values.state.persistent (not $database.secretName) }}
           persistentVolumeClaim:
             claimName: {{ .Values.state.existingClaim | default (include "berth.name" .) }}
           {{- else }}

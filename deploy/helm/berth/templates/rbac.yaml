@@ -51,6 +51,12 @@ rules:
   # Finds what submitted jobs left in namespaces that are no longer configured.
   - {apiGroups: [""], resources: [services], verbs: [list]}
 
+{{- if .Values.config.access }}
+{{ include "berth.grant" (list . "reviews" (list "")) }}
+rules:
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- end }}
+
 {{- if not .Values.observe }}
 {{- if not .Values.agent.server }}
 {{ include "berth.grant" (list . "schedule" $scope) }}
@@ -161,6 +167,12 @@ rules:
   - {apiGroups: [monarch.pytorch.org], resources: [monarchmeshes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+{{- end }}
+
+{{- if .Values.database.secretName }}
+{{ include "berth.grant" (list . "leader" (list .Release.Namespace)) }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 
 {{ include "berth.grant" (list . "lease" (list "kube-system")) }}

@@ -10,6 +10,10 @@ spec:
   publishNotReadyAddresses: true
   selector:
     {{- include "berth.selector" . | nindent 4 }}
+    {{- if .Values.database.secretName }}
+    # Each new leader moves this label to its own pod.
+    berth.dev/leader: "true"
+    {{- end }}
   ports:
     - {name: api, port: {{ .Values.service.port }}, targetPort: api}
     - {name: grpc, port: {{ .Values.service.grpcPort }}, targetPort: grpc}

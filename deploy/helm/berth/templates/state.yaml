@@ -1,4 +1,4 @@
-{{- if and .Values.state.persistent (not .Values.state.existingClaim) }}
+{{- if and .Values.state.persistent (not .Values.state.existingClaim) (not .Values.database.secretName) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
