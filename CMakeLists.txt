@@ -17,8 +17,9 @@ foreach(folder base core schema control store net kube registry sizer backends a
 endforeach()
 add_subdirectory(packaging)
 berth_compact(berthd berth_agent berth_agent_core berth_attach berth_beta9 berth_bridge_pull
-              berth_clearml berth_cli berth_daemon berth_fluence berth_matrice berth_monarch berth_proto berth_proto_link
-              berth_proto_pulled berth_proto_simulation berth_registry berth_local_backend)
+              berth_clearml berth_cli berth_daemon berth_fluence berth_matrice berth_monarch
+              berth_proto berth_proto_link berth_proto_pulled berth_proto_simulation berth_registry
+              berth_local_backend)
 berth_busy(berth_base berth_cli berth_core berth_kube berth_schema berth_sim)
 if(BERTH_TESTS)
   add_subdirectory(bench)
