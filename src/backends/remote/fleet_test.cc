@@ -349,6 +349,20 @@ TEST_F(FleetLeaseTest, ARestartedServerWaitsOutTheOldLeaseFromItsOwnStart) {
   ExpectLostOnlyAfter(100s);
 }
 
+TEST_F(FleetLeaseTest, NoAgentIsToldOfALossThatIsNotDurable) {
+  Dial("a").cable->Reset();
+  Start(1, {"a"}, "leased: true resumed: true");
+  loop_->Advance(100s);
+  store_->SetStalled(true);
+  const Puppet& puppet = Dial("a");
+  loop_->Advance(10s);
+  ASSERT_TRUE(IsLost());
+  store_->SetStalled(false);
+  loop_->RunReady();
+  EXPECT_THAT(puppet.commands, IsEmpty());
+  EXPECT_THAT(Dial("a").commands, Contains(HasSubstr("state: ended")));
+}
+
 TEST_F(FleetLeaseTest, ARemovedAgentsWorkIsLostOnceItHasStoppedIt) {
   Puppet& puppet = Dial("a");
   Start(1, {"a"}, "leased: true");

@@ -254,6 +254,11 @@ void Peer::AwaitLeaseEnd() {
   const Duration margin = term / 20 + (is_cluster() ? kKubeletMargin : Duration(seconds(1)));
   lease_end_ = loop_.After(term + margin, [this] {
     lease_end_.reset();
+    // Its welcome would call replicas ended before that is durable. After a crash the agent would
+    // then be asked about replicas that it never took up.
+    if (!linked() && hooks_.runs_leased_work(*this)) {
+      Unlink({ErrorCode::kUnavailable, "its lease has just run out"});
+    }
     hooks_.on_lease_over(*this);
   });
 }
