@@ -20,6 +20,12 @@ Time Attempts::SeenSince(const JobRecord& job) const {
 }
 
 std::optional<Alarm> Attempts::NextAlarmOf(const JobRecord& job) {
+  // A clock that was set back must not draw out the time between a warning and the eviction.
+  if (const int64_t now = loop_.Now().time_since_epoch().count();
+      job.status.warned_micros() > now) {
+    jobs_.Find(job.id)->status.set_warned_micros(now);
+    jobs_.SaveStatus(job);
+  }
   Watch& watch = runs_.at(job.id).watch;
   watch.seeing_since = std::max(watch.seeing_since, SeenSince(job));
   return NextAlarm(job, rules_, watch);

@@ -148,6 +148,9 @@ void Attempts::OnEnded(const internal::Ended& ended) {
   const bool was_starting = replica.state() == v1::Replica::starting;
   const Time time = ReportedTime(*job, ended.time_micros());
   RecordEnd(ended, time, replica);
+  // If the clock was set back since the warning, this end would seem to have come before it.
+  job->status.set_warned_micros(
+      std::min(job->status.warned_micros(), loop_.Now().time_since_epoch().count()));
   Reinterpret(*job, nodes_.Fault(replica.node()), replica);
   Meter(*job, replica, time, jobs_.journal().Changes().usage);
   jobs_.SaveStatus(*job);

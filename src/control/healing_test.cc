@@ -185,6 +185,21 @@ TEST_F(HealingTest, AWarnedVictimGetsItsTimeAndIsEvictedWhateverItsCode) {
   EXPECT_EQ(job.restarts() + job.retries_used(), 0);
 }
 
+TEST_F(HealingTest, AClockThatIsSetBackNeitherDelaysAnEvictionNorMakesItASuccess) {
+  const JobId id =
+      Running(R"("gpus": 8, "replicas": 2, "preemptible": true, "warnSignal": "USR1")", 2);
+  loop_->Advance(2h);
+  Submit(R"("gpus": 8, "priority": 9)");
+  service_.reset();
+  loop_ = std::make_unique<ManualLoop>(loop_->Now() - 1h);
+  Restart();
+  Ended(id, 0);
+  loop_->Advance(1min);
+  EXPECT_EQ(Sent(Command::kStop).size(), 1);
+  Ended(id, 1);
+  EXPECT_EQ(State(id), v1::Job::queued);
+}
+
 TEST_F(HealingTest, RequeueRunsAJobAgainWhetherItRunsOrHasEnded) {
   const JobId id = Running("");
   Output(id, 0, "first");
