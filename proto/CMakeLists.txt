@@ -34,6 +34,7 @@ berth_proto_library(proto_simulation SCHEMAS berth/v1/simulation)
 berth_proto_library(proto_doctor SCHEMAS berth/v1/doctor)
 berth_proto_library(proto_link SCHEMAS berth/internal/link PUBLIC berth_proto_internal)
 berth_proto_library(proto_saved_servers SCHEMAS berth/internal/saved_servers)
+berth_proto_library(proto_reservations SCHEMAS berth/internal/reservations)
 berth_proto_library(proto_sizer SCHEMAS berth/internal/sizer)
 berth_proto_library(proto_webhooks SCHEMAS berth/internal/webhooks PUBLIC berth_proto)
 

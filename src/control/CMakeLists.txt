@@ -15,7 +15,7 @@ berth_library(control
           notify_rules.cc
           whole_nodes.cc
   PUBLIC berth_control_interfaces
-  PRIVATE berth_core berth_schema PkgConfig::lz4)
+  PRIVATE berth_core berth_proto_reservations berth_schema PkgConfig::lz4)
 
 target_sources(berth_control PRIVATE actions_nodes.cc audit.cc discretion.cc queue_entry.cc roles.cc)
 

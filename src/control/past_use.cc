@@ -1,11 +1,8 @@
 #include "control/past_use.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <ranges>
 
-#include "base/text.h"
+#include "berth/internal/reservations.pb.h"
 #include "control/job_record.h"
 #include "control/to_core.h"
 #include "core/saved_reservation.h"
@@ -15,8 +12,7 @@ namespace berth::control {
 namespace {
 
 constexpr const char* kSharesSetting = "shares";
-// Job numbers, joined by commas.
-constexpr const char* kReservationsSetting = "reservations";
+constexpr const char* kReservationsSetting = "reserved_places";
 constexpr Duration kSoon = std::chrono::seconds(1);
 constexpr Duration kNowAndAgain = std::chrono::minutes(1);
 constexpr size_t kRunsReplayed = 10'000;
@@ -32,6 +28,51 @@ Result<> RestoreShares(const std::string& bytes, core::Scheduler& scheduler, Tim
     use.push_back({share.queue(), share.user(), share.use()});
   scheduler.ImportUse(use, Time(Duration(record.time_micros())), now);
   return {};
+}
+
+std::string PackReservations(const std::vector<core::SavedReservation>& reservations) {
+  internal::ReservationsRecord record;
+  for (const core::SavedReservation& each : reservations) {
+    internal::ReservationsRecord::Reservation& packed = *record.add_reservations();
+    packed.set_job(each.job);
+    packed.set_guaranteed(each.guaranteed);
+    for (const core::Placement& placement : each.place) {
+      internal::ReservationsRecord::Replica& replica = *packed.add_place();
+      replica.set_node(placement.node);
+      replica.mutable_devices()->Assign(placement.devices.begin(), placement.devices.end());
+    }
+    if (each.start) packed.set_start_micros(each.start->time_since_epoch().count());
+    if (each.unlimited_since) {
+      packed.set_unlimited_since_micros(each.unlimited_since->time_since_epoch().count());
+    }
+    packed.set_lapses(each.lapses);
+    packed.set_lapsed(each.lapsed);
+  }
+  return record.SerializeAsString();
+}
+
+Result<std::vector<core::SavedReservation>> UnpackReservations(const std::string& bytes) {
+  internal::ReservationsRecord record;
+  if (!record.ParseFromString(bytes)) {
+    return Fail(ErrorCode::kInternal,
+                "the record of reservations is damaged: restore the database from a backup");
+  }
+  std::vector<core::SavedReservation> reservations;
+  for (const auto& packed : record.reservations()) {
+    core::SavedReservation each{.job = packed.job(),
+                                .guaranteed = packed.guaranteed(),
+                                .lapses = packed.lapses(),
+                                .lapsed = packed.lapsed()};
+    for (const auto& replica : packed.place()) {
+      each.place.push_back({replica.node(), {replica.devices().begin(), replica.devices().end()}});
+    }
+    if (packed.has_start_micros()) each.start = Time(Duration(packed.start_micros()));
+    if (packed.has_unlimited_since_micros()) {
+      each.unlimited_since = Time(Duration(packed.unlimited_since_micros()));
+    }
+    reservations.push_back(std::move(each));
+  }
+  return reservations;
 }
 
 Result<> ReplayRuns(Store& store, core::Scheduler& scheduler) {
@@ -62,21 +103,16 @@ Result<> PastUse::Restore(Store& store, const StoredState& stored) {
   }
   if (const auto list = stored.settings.find(kReservationsSetting); list != stored.settings.end()) {
     reservations_ = list->second;
-    std::vector<core::SavedReservation> saved;
-    for (const std::string_view word : Split(list->second, ',')) {
-      if (const auto id = ParseNumber<JobId>(word)) saved.push_back({*id});
-    }
+    BERTH_ASSIGN(std::vector<core::SavedReservation> saved, UnpackReservations(reservations_));
     scheduler_.ImportReservations(std::move(saved));
   }
   return ReplayRuns(store, scheduler_);
 }
 
 void PastUse::OnPass(bool jobs_running) {
-  std::vector<JobId> holders;
-  for (const core::SavedReservation& each : scheduler_.ExportReservations())
-    holders.push_back(each.job);
-  if (std::string list = fmt::to_string(fmt::join(holders, ",")); list != reservations_) {
-    reservations_ = std::move(list);
+  if (std::string bytes = PackReservations(scheduler_.ExportReservations());
+      bytes != reservations_) {
+    reservations_ = std::move(bytes);
     journal_.Changes().settings[kReservationsSetting] = reservations_;
   }
   const bool changed = jobs_running != jobs_running_;

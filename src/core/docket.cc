@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/handover.h"
 #include "core/reserver.h"
 
 namespace berth::core {
@@ -43,13 +44,10 @@ bool Docket::Interim::Add(const Reservation& reservation, bool strict) {
 
 void Docket::Recall() {
   Holds::Reservations reservations = state_.holds.TakeReservations();
-  importing_ = !state_.imported_reservations.empty() && state_.cluster.present().any();
-  if (importing_) {
-    for (const SavedReservation& saved : std::exchange(state_.imported_reservations, {})) {
-      Job* job = state_.Find(saved.job);
-      if (job == nullptr || job->line == nullptr) continue;
-      reservations.push_back({.job = job, .tier = state_.TierOf(*job), .kept = true});
-    }
+  if (!state_.imported_reservations.empty() && state_.cluster.present().any()) {
+    reservations.splice(
+        reservations.end(),
+        RestoreReservations(state_, std::exchange(state_.imported_reservations, {})));
   }
   // One that has lapsed must not take the nodes of one that was made meanwhile.
   const auto turn = [](const Reservation& each) { return std::pair(each.tier, !each.lapsed); };
@@ -90,26 +88,6 @@ bool Docket::InterimHasMoved() const {
     const Reservation* reservation = state_.holds.ReservationOf(*interim.first);
     return reservation == nullptr || reservation->nodes != interim.second;
   });
-}
-
-std::vector<SavedReservation> SaveReservations(const State& state) {
-  std::vector<const Reservation*> order;
-  for (const Reservation& each : state.holds.reservations()) {
-    if (each.kept && !each.job->restarted) order.push_back(&each);
-  }
-  // A restarted job had its turn first, but left their nodes to the promises that it found.
-  for (const Reservation& each : state.holds.reservations()) {
-    if (!each.kept || !each.job->restarted) continue;
-    const NodeSet wanted = each.job->form->Nodes(state.cluster);
-    const auto last = std::find_if(order.rbegin(), order.rend(), [&](const Reservation* other) {
-      return (other->has_promise() || other->job->restarted) && wanted.intersects(other->nodes);
-    });
-    order.insert(last.base(), &each);
-  }
-  std::vector<SavedReservation> saved;
-  saved.reserve(order.size());
-  for (const Reservation* each : order) saved.push_back({each->job->id});
-  return saved;
 }
 
 }  // namespace berth::core

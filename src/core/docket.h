@@ -36,8 +36,6 @@ class Docket {
 
   // Takes all reservations out of force, and adds those that were imported.
   void Recall();
-  // Whether some have yet to find their places again.
-  bool importing() const { return importing_; }
 
   // The tier of the first that is kept, if any is.
   std::optional<Tier> NextTier() const {
@@ -60,11 +58,6 @@ class Docket {
   std::vector<Reservation> kept_;
   std::vector<Reservation> movable_;
   std::vector<std::pair<const Job*, NodeSet>> interims_;
-  bool importing_ = false;
 };
-
-// The jobs whose reservations are kept, in an order in which making them afresh gives each its
-// nodes again.
-std::vector<SavedReservation> SaveReservations(const State& state);
 
 }  // namespace berth::core

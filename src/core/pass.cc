@@ -176,7 +176,7 @@ bool Pass::TakeTurns(bool guaranteed) {
     }
     const Tier tier{guaranteed, job->priority};
     const std::optional<Tier> kept = docket_.NextTier();
-    if (job->restarted && !docket_.importing() ? kept > tier : kept >= tier) {
+    if (job->restarted ? kept > tier : kept >= tier) {
       ResumeReservation();
       continue;
     }

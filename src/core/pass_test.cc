@@ -237,6 +237,13 @@ TEST_F(Reserving, SurvivesARestartThoughAnotherJobNowStandsFirst) {
   EXPECT_EQ(Why(big).starts_by, now + hours(1));
 }
 
+TEST_F(Reserving, APassThatIsDueDoesNotWaitForAClockThatWasSetBack) {
+  Block(std::nullopt);
+  now -= hours(1);
+  Pass();
+  EXPECT_EQ(plan.next_pass, now + std::chrono::seconds(1));
+}
+
 TEST_F(Reserving, PromisesNothingOnNodesThatAnotherSchedulerFills) {
   scheduler.PutOccupant({.key = "daemon", .node = "a", .endless = true});
   Block();

@@ -1,5 +1,6 @@
 // What a job that has failed needs: other nodes, and its place back.
 
+#include "core/saved_reservation.h"
 #include "core/testing/scene.h"
 
 namespace berth::core {
@@ -33,6 +34,51 @@ TEST_F(NamedNodes, AnAvoidedOneIsUsedOnlyIfTheJobFitsNowhereElse) {
   EXPECT_THAT(NodesOf(Launch(Gpus(2), retry)), ElementsAre(testing::Ne("a")));
   EXPECT_THAT(NodesOf(Launch(Gpus(6, 2), retry)), UnorderedElementsAre("b", "c"));
   EXPECT_THAT(NodesOf(Launch(Gpus(4), retry)), ElementsAre("a"));
+}
+
+class NewScheduler : public Scene {
+ protected:
+  // As after a restart of the server. Jobs that have placements run, and the others wait.
+  void Replace(const Policy& policy, const std::string& nodes, Time started) {
+    const std::vector<SavedReservation> saved = scheduler.ExportReservations();
+    scheduler = Scheduler();
+    Configure(policy);
+    scheduler.ImportReservations(saved);
+    for (const auto& [id, request] : requests) {
+      std::vector<AdoptedReplica> replicas;
+      for (const Placement& placement : placements[id]) replicas.push_back({placement});
+      replicas.empty() ? scheduler.Enqueue(request)
+                       : scheduler.Adopt(request, replicas, started, now);
+    }
+    PutNodes(nodes);
+    Pass();
+  }
+};
+
+TEST_F(NewScheduler, LeavesARestartedJobAndAnotherTheirOwnPlaces) {
+  PutNodes("ab");
+  Launch(Gpus(8), {.limit = hours(1), .excluded_nodes = {"b"}});
+  Launch(Gpus(8), {.limit = hours(2)});
+  const JobId restarted = Submit(Gpus(8), {.excluded_nodes = {"b"}, .restarted = true});
+  const JobId other = Submit(Gpus(8), {.queue = "other"});
+  Pass();
+  const std::vector<SavedReservation> saved = scheduler.ExportReservations();
+  Replace({}, "ab", now);
+  EXPECT_EQ(Why(restarted).starts_by, now + hours(1));
+  EXPECT_EQ(Why(other).starts_by, now + hours(2));
+  EXPECT_TRUE(scheduler.ExportReservations() == saved);
+}
+
+TEST_F(NewScheduler, LetsALapseGoOn) {
+  PutNodes("a");
+  const Time started = now;
+  Launch(Gpus(4));
+  Submit(Gpus(8));
+  Pass();
+  now += Policy().reservation_patience;
+  Pass();
+  Replace({}, "a", started);
+  Launch(Gpus(4));
 }
 
 class Restarting : public Scene, public testing::WithParamInterface<Order> {

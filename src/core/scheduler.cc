@@ -6,12 +6,11 @@
 
 #include "base/check.h"
 #include "core/census.h"
-#include "core/docket.h"
 #include "core/explainer.h"
+#include "core/handover.h"
 #include "core/lineup.h"
 #include "core/pass.h"
 #include "core/reserver.h"
-#include "core/saved_reservation.h"
 #include "core/sketch.h"
 #include "core/snapshots.h"
 #include "core/state.h"
@@ -21,6 +20,8 @@ namespace {
 
 // Answers are worked out afresh once the time has moved on by this much.
 constexpr Duration kAnswersKeep = std::chrono::seconds(1);
+// A pass that is due at once must not wait for a clock that was set back to catch up.
+constexpr Duration kWakeWhileBehind = std::chrono::seconds(1);
 
 Slots SlotsOf(Cluster& cluster, const Form& form, std::span<const AdoptedReplica> replicas) {
   BERTH_CHECK(std::ssize(replicas) == form.replicas);
@@ -310,7 +311,14 @@ std::optional<JobId> Scheduler::SetLimit(JobId job, std::optional<Duration> limi
   return std::nullopt;
 }
 
-Plan Scheduler::Pass(Time now) { return core::Pass(impl_->Change(now), impl_->lineup()).Run(); }
+Plan Scheduler::Pass(Time now) {
+  State& state = impl_->Change(now);
+  Plan plan = core::Pass(state, impl_->lineup()).Run();
+  if (plan.next_pass && now < state.now) {
+    plan.next_pass = std::min(*plan.next_pass, now + kWakeWhileBehind);
+  }
+  return plan;
+}
 
 std::optional<Obstacle> Scheduler::CheckFeasible(const Request& request) {
   State& state = impl_->Ask();

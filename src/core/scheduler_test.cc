@@ -60,9 +60,7 @@ class World {
       for (int64_t i = dice_.Below(3); i > 0 && waiting_.size() < 12; --i) Submit();
       if (dice_.OneIn(4)) Meddle();
       if (!calm_ && dice_.OneIn(4)) Storm();
-      // A server does not record which nodes each job reserved, and across pools some histories
-      // then lose a restarted job's promise.
-      if (calm_ && dice_.OneIn(12) && !pooled_) RestartServer();
+      if (calm_ && dice_.OneIn(12)) RestartServer();
       Settle();
       Question();
     }

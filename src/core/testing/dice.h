@@ -39,8 +39,9 @@ class Dice {
   Node DrawNode(const std::string& name) {
     Node node{
         .name = name,
-        .resources = {{"cpu", Among({16, 32, 64}) * 1000}, {"memory", Among({64, 256}) * kGi}},
-        .gpus = std::vector<std::string>(Among({0, 2, 4, 4, 8}), DrawProduct())};
+        .resources = {{"cpu", Among({16, 32, 64}) * 1000}, {"memory", Among({64, 256}) * kGi}}};
+    const std::string product = DrawProduct();
+    node.gpus.assign(Among({0, 2, 4, 4, 8}), product);
     if (OneIn(6)) node.gpus.insert(node.gpus.end(), 2, DrawProduct());
     if (!OneIn(8)) node.labels["rack"] = std::to_string(Below(3));
     if (!OneIn(3)) node.labels["disk"] = Among({"ssd", "ssd", "hdd"});
