@@ -8,8 +8,18 @@ berth_library(faults
           site_backend.cc stage.cc storm.cc tally.cc timeline.cc users.cc witness.cc world.cc
           ../control/testing/memory_store.cc
   PUBLIC berth_base berth_proto
-  PRIVATE berth_agent berth_core berth_fleet)
+  PRIVATE berth_agent_core berth_core berth_fleet)
 
 add_executable(fault_sim main.cc)
 target_link_libraries(fault_sim PRIVATE berth_faults)
 set_target_properties(fault_sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+
+berth_test(faults
+  SOURCES checkers_test.cc world_test.cc
+  LIBRARIES berth_faults)
+
+# Addresses and hash seeds differ only between processes.
+add_test(NAME faults_replay
+  COMMAND bash -c "for seed in {0..9}; do cmp <($0 --replay $seed) <($0 --replay $seed) || exit; done"
+          $<TARGET_FILE:fault_sim>)
+add_test(NAME planted_bugs_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-bugs --check)

@@ -9,8 +9,8 @@ void FlakyStore::OnCrash() {
 void FlakyStore::Commit(std::shared_ptr<const control::Batch> batch, Callback<> done) {
   if (!in_flight_) in_flight_ = Kind::kCrashBeforeCommit;
   // Most that a crash can break happens around a commit.
-  if (stage_.Has(Kind::kCrashAfterCommit) && stage_.dice.OneIn(70)) {
-    process_.DieAtStep(stage_.dice.Below(10));
+  if (stage_.Has(Kind::kCrashAfterCommit) && stage_.dice.OneIn(40)) {
+    process_.DieAtStep(stage_.dice.Below(8));
   }
   const Callback<> answer = [this, done = std::move(done)](const Result<>& result) {
     Later(Kind::kWriteSlow, 40, [this, done, result] {

@@ -94,7 +94,7 @@ v1::Config DrawConfig(Stage& stage, const Layout& layout) {
     v1::PoolConfig& pool = *config.add_pools();
     pool.set_name(name);
     pool.set_priority(dice.Among({-1, 0, 1}));
-    if (dice.OneIn(2)) pool.set_lease(DrawSeconds(dice, 6, 14));
+    if (dice.OneIn(2)) pool.set_lease(DrawSeconds(dice, 4, 10));
   };
   if (layout.machines > 0) add_pool(kMachinePool);
   if (layout.agent_cluster > 0) add_pool(kClusterPool);
@@ -124,7 +124,7 @@ v1::JobSpec DrawJob(Stage& stage, const Layout& layout, JobId last_job) {
     if (helper.command(0) == "serve") job.add_complete_when("main");
   }
 
-  if (dice.OneIn(7)) job.set_array(dice.Among({"0-1", "0-2", "0-3%2", "1,5%1"}));
+  if (dice.OneIn(8)) job.set_array(dice.Among({"0-1", "0-2", "0-3%2", "1,5%1"}));
   if (last_job > 0 && dice.OneIn(5)) {
     const char* on = dice.Among({"success", "success", "any", "failure"});
     job.add_after(fmt::format("{}:{}", on, DrawEarlierJob(stage, last_job)));

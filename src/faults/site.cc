@@ -27,7 +27,7 @@ Site::Site(Stage& stage, std::string name, int nodes)
 Site::ReplicaPtr Site::Launch(const internal::Start& start, int index) {
   const internal::Start::Replica& place = start.replicas(index);
   const internal::Start::Role& role = start.roles(static_cast<int>(place.role()));
-  const auto replica = std::make_shared<Replica>();
+  auto replica = std::make_shared<Replica>();
   replica->start_micros = start.start_micros();
   replica->command = role.spec().command(0);
   replica->grace = Duration(start.grace_micros());
@@ -151,7 +151,9 @@ void Site::Begin(const ReplicaPtr& replica) {
 void Site::Work(const ReplicaPtr& replica) {
   if (replica->written == 4 || stage_.dice.OneIn(3)) return Finish(replica);
   stage_.history.runs[*replica->run].lines = ++replica->written;
-  Later(stage_.Between(1ms, 3s), replica, &Site::Work);
+  // Leased work must often be slow enough to outlast its lease.
+  const bool is_slow = stage_.stormy() && stage_.dice.OneIn(replica->lease_end ? 3 : 8);
+  Later(stage_.Between(1ms, is_slow ? 15s : 2s), replica, &Site::Work);
   Changed();
 }
 

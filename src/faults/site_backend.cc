@@ -81,6 +81,7 @@ void SiteBackend::Obey(Attempt& attempt, const internal::Command& command) {
     stage_.Note(site_.name(), "stop job {} attempt {}: {}", stop.key().job(), stop.key().attempt(),
                 stop.reason());
     attempt.start.set_stopping(true);
+    attempt.stopped = true;
     attempt.lost_nodes.insert(stop.lost_nodes().begin(), stop.lost_nodes().end());
   }
   if (!command.has_output_saved()) {
@@ -206,7 +207,7 @@ void SiteBackend::Steer(const Attempt& attempt, const Follower& follower) {
   site_.SetDeadline(replica,
                     deadline == 0 ? std::nullopt : std::optional(Time(Duration(deadline))));
   if (attempt.warning_due) site_.Warn(replica);
-  if (attempt.start.stopping()) site_.Terminate(replica, internal::Ended::STOPPED);
+  if (attempt.stopped) site_.Terminate(replica, internal::Ended::STOPPED);
 }
 
 void SiteBackend::Report(const Attempt& attempt, Follower& follower) {

@@ -43,6 +43,7 @@ class SiteBackend final : public control::Backend {
     std::vector<Follower> followers;
     bool launched = false;
     bool warning_due = false;
+    bool stopped = false;
     std::set<std::string> lost_nodes;
   };
 

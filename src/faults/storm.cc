@@ -15,7 +15,7 @@ Storm::Storm(Stage& stage, const Layout& layout, ServerHost& server, std::list<A
   };
   scatter(4, 3s, [this] { users_.Submit(); });
   scatter(5, kStormLength, [this] { users_.Submit(); });
-  scatter(stage.dice.Among({4, 12}), kStormLength, [this] { users_.Meddle(); });
+  scatter(stage.dice.Among({2, 8}), kStormLength, [this] { users_.Meddle(); });
   scatter(3, kStormLength, [this] { Operate(); });
   scatter(stage.dice.Among({6, 15, 30}), kStormLength, [this] { Strike(); });
   stage.Lasts(kStormLength, [this] {

@@ -68,10 +68,18 @@ void Users::OnAnswer(size_t submission, const Result<std::vector<JobId>>& ids) {
 }
 
 void Users::Meddle() {
-  if (witness_.last_job() == 0) return;
-  const JobId job = DrawEarlierJob(stage_, witness_.last_job());
+  if (witness_.last_job() > 0) MeddleWith(DrawEarlierJob(stage_, witness_.last_job()));
+}
+
+void Users::MeddleWith(JobId job) {
+  // Races need requests that meet each other, or what the one before has set off.
+  if (stage_.stormy() && stage_.dice.Below(5) < 3) {
+    const Duration pause = stage_.Between(0s, stage_.dice.Among<Duration>({5ms, 5ms, 1s}));
+    const bool with_neighbour = job < witness_.last_job() && stage_.dice.OneIn(4);
+    stage_.timeline.After(pause, [=, this] { MeddleWith(with_neighbour ? job + 1 : job); });
+  }
   const Kind kind = stage_.dice.Among(
-      {Kind::kCancel, Kind::kHold, Kind::kRelease, Kind::kRequeue, Kind::kUpdate});
+      {Kind::kCancel, Kind::kHold, Kind::kRelease, Kind::kRequeue, Kind::kRequeue, Kind::kUpdate});
   if (!stage_.Has(kind)) {
     v1::JobRequest request;
     request.set_id(job);

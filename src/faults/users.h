@@ -17,7 +17,7 @@ class Users {
 
   // It is sent again under its key until it is accepted or refused.
   void Submit();
-  // Cancels, holds, releases, requeues, updates or asks about some job.
+  // Cancels, holds, releases, requeues, updates or asks about some job, often several times.
   void Meddle();
   void Drain(const std::string& node);
   // It is sent again until it is acknowledged.
@@ -32,6 +32,7 @@ class Users {
   void Send(size_t submission, const control::Principal& user,
             const v1::SubmitJobsRequest& request);
   void OnAnswer(size_t submission, const Result<std::vector<JobId>>& ids);
+  void MeddleWith(JobId job);
   void Cancel(JobId job);
   void Requeue(JobId job);
   void Update(JobId job);
