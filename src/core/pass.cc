@@ -76,9 +76,9 @@ Plan Pass::Run() {
       })) {
     WakeAt(state_.now + kMoment);
   }
-  // No backfill offers the room that a reservation kept before its turn, and gave up in it.
-  if (state_.policy.order == Order::kFcfs && docket_.InterimHasMoved())
-    WakeAt(state_.now + kMoment);
+  // A reservation may have kept room or quota before its turn, and given them up in it. Backfill
+  // does not make up for that: fcfs has none, and it counts a job's own reservation against it.
+  if (blocked_ && docket_.InterimHasMoved()) WakeAt(state_.now + kMoment);
   return std::move(plan_);
 }
 

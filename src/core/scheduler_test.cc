@@ -470,5 +470,18 @@ TEST(RandomHistories, KeepPromisesAndRulesAcrossPools) {
   EXPECT_GT(RunWorlds(Weather::kStormy, /*pooled=*/true).evictions[EvictionCause::kPriority], 10);
 }
 
+TEST(RandomHistories, KeepPromisesOverARestartBesideLapsesAndRestartedJobs) {
+  Coverage coverage;
+  World(146, Weather::kCalm, /*pooled=*/false, coverage).Run();
+  World(35, Weather::kCalm, /*pooled=*/true, coverage).Run();
+  EXPECT_GT(coverage.promises_kept_over_restart, 0);
+}
+
+TEST(RandomHistories, StartAJobWhoseQuotaAnotherReservationGaveUpInTheSamePass) {
+  Coverage coverage;
+  World(188, Weather::kStormy, /*pooled=*/true, coverage).Run();
+  EXPECT_GT(coverage.starts, 0);
+}
+
 }  // namespace
 }  // namespace berth::core
