@@ -173,12 +173,11 @@ bool SiteBackend::Launch(Attempt& attempt) {
     return false;
   }
   for (Follower& follower : attempt.followers) {
-    if (is_new(follower) && !start.stopping() && process_.Survives()) {
+    if (!process_.Survives()) break;
+    if (is_new(follower) && !start.stopping()) {
       follower.replica = site_.Launch(start, follower.index);
     }
-    if (follower.replica && start.leased() && process_.Survives()) {
-      site_.SetLease(follower.replica, lease_end_);
-    }
+    if (follower.replica && start.leased()) site_.SetLease(follower.replica, lease_end_);
   }
   return true;
 }
