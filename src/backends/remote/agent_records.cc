@@ -42,6 +42,10 @@ std::optional<Result<std::string>> AgentRecords::Recognise(std::string_view bear
   const auto refuse = [](ErrorCode code, const char* message) {
     return Result<std::string>(std::unexpect, Error{code, message});
   };
+  // An agent that hears of its removal stops its jobs, which a crash could not take back.
+  if (erased_hashes_.contains(hash)) {
+    return refuse(ErrorCode::kUnavailable, "the credential has just changed");
+  }
   if (is_invitation) {
     return refuse(ErrorCode::kUnauthenticated, "the invitation was used already, or withdrawn");
   }
@@ -87,6 +91,8 @@ void AgentRecords::Erase(const std::string& name) {
   if (!entry) return;
   name_by_hash_.erase(entry.mapped().hash());
   journal_->Changes().settings[SettingOf(entry.key())] = std::nullopt;
+  erased_hashes_.insert(entry.mapped().hash());
+  journal_->WhenDurable([this, hash = entry.mapped().hash()] { erased_hashes_.erase(hash); });
 }
 
 void AgentRecords::SetHash(wire::AgentRecord& record, std::string hash) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "backends/remote/protocol.h"
@@ -45,6 +46,8 @@ class AgentRecords {
   control::Journal* journal_ = nullptr;
   std::map<std::string, wire::AgentRecord> by_name_;
   std::map<std::string, std::string> name_by_hash_;
+  // Those of records that were erased, until that is durable.
+  std::set<std::string> erased_hashes_;
 };
 
 }  // namespace berth::remote

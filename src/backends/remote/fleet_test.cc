@@ -146,6 +146,22 @@ TEST_F(FleetTest, NobodyIsWelcomedBeforeTheJoinIsDurableAndARepeatedJoinIsOne) {
   EXPECT_EQ(fleet_->Agents().size(), 1U);
 }
 
+TEST_F(FleetTest, NoDialLearnsOfARemovalBeforeThatIsDurable) {
+  Dial("a").cable->Reset();
+  store_->SetStalled(true);
+  const Puppet& dialling = Dial("a");
+  fleet_->Dismiss("a");
+  loop_->RunReady();
+  const auto refusal = [this] {
+    return fleet_->Recognise(Credential("install", SecretOf("a"))).value().error().code;
+  };
+  EXPECT_EQ(dialling.refusal.value().code, ErrorCode::kUnavailable);
+  EXPECT_EQ(refusal(), ErrorCode::kUnavailable);
+  store_->SetStalled(false);
+  loop_->RunReady();
+  EXPECT_EQ(refusal(), kRemoved);
+}
+
 TEST_F(FleetTest, AnInvitationOutlastsARestartAndServesOnce) {
   const std::string token = fleet_->Invite("lab", "fixed", /*is_worker=*/true);
   loop_->RunReady();
@@ -159,6 +175,7 @@ TEST_F(FleetTest, AnInvitationOutlastsARestartAndServesOnce) {
   EXPECT_EQ(fleet_->Agents().at(0).kind(), "machine");
 
   fleet_->Dismiss("fixed");
+  loop_->RunReady();
   const auto refusal_of = [&](const char* install) {
     return fleet_->Recognise(Credential(install, SecretOf("wish"))).value().error().code;
   };

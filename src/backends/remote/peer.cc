@@ -99,7 +99,10 @@ void Peer::Link(std::unique_ptr<ServerChannel> channel, const wire::Hello& hello
 void Peer::Unlink(const Error& why) {
   if (!link_) return;
   const bool was_linked = linked();
-  std::exchange(link_, nullptr)->channel->Refuse(why);
+  // An agent that is still dialling would act on its removal at once, before that is durable.
+  const bool too_soon = !was_linked && why.code == kRemoved;
+  std::exchange(link_, nullptr)
+      ->channel->Refuse(too_soon ? Error{ErrorCode::kUnavailable, why.message} : why);
   if (!was_linked) return;
   if (why.code != kRemoved)
     LogWarning("agent {} is not connected any more: {}", name(), why.message);
