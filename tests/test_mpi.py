@@ -67,6 +67,17 @@ def test_the_first_replica_decides_the_end(server):
     assert (done.stdout, done.returncode) == ("main-0 slots=1\nmain-1 slots=1\n", 3)
 
 
+def test_ssh_to_the_jobs_own_hosts_needs_no_sshd(server, tmp_path):
+    write_script(tmp_path, 'echo "real $*"', name="ssh").chmod(0o755)
+    text = """
+        ssh -x -o BatchMode=yes main-1 -n 'echo $BERTH_REPLICA; exit 4'; echo $?
+        ssh elsewhere true; ssh -p 2222 main-1 true
+        """
+    flags = ["--mpi", "-r", 2, "-e", f"PATH={tmp_path}:/bin", "--command", text]
+    printed = server.cli("run", *flags).stdout.splitlines()
+    assert printed == ["1", "4", "real elsewhere true", "real -p 2222 main-1 true"]
+
+
 def test_across_agents(make_server, make_agent, programs, tmp_path):
     server = make_server("--grpc-listen", "127.0.0.1:0", "--backend", "none")
     for name, cpu, address in [("a", 2, "127.0.0.1"), ("b", 1, "127.0.0.2")]:

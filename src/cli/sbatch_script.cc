@@ -22,8 +22,20 @@ bool IsDirective(std::string_view line) { return line.starts_with(kDirectiveMark
 
 bool IsCommandLine(std::string_view line) { return !Trim(line).empty() && Trim(line)[0] != '#'; }
 
+// Without a byte order mark, and with \n in place of whatever ends its first line.
+std::string AsUnixText(std::string text) {
+  if (text.starts_with(kScriptByteOrderMark)) text.erase(0, kScriptByteOrderMark.size());
+  const size_t end = text.find_first_of("\r\n");
+  if (end == std::string::npos || text[end] == '\n') return text;
+  const bool is_pair = text.compare(end, 2, "\r\n") == 0;
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "\r\n") != 0) plain += text[i] == '\r' && !is_pair ? '\n' : text[i];
+  }
+  return plain;
+}
+
 bool StartsWithDirectives(std::string_view text) {
-  if (text.starts_with(kScriptByteOrderMark)) text.remove_prefix(kScriptByteOrderMark.size());
   for (const std::string_view line : Split(text, '\n')) {
     if (IsDirective(line) || IsCommandLine(line)) return IsDirective(line);
   }
@@ -79,25 +91,14 @@ Result<std::optional<SbatchScript>> SbatchScript::Find(const std::string& path) 
     const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::string head(kScriptHeadBytes, '\0');
     head.resize(std::max<ssize_t>(read(file.get(), head.data(), head.size()), 0));
-    if (!StartsWithDirectives(head)) return std::nullopt;
+    if (!StartsWithDirectives(AsUnixText(std::move(head)))) return std::nullopt;
   }
   BERTH_ASSIGN(std::string text, ReadFile(path));
   return Parse(path, std::move(text));
 }
 
 Result<SbatchScript> SbatchScript::Parse(std::string path, std::string text) {
-  SbatchScript script{.path = std::move(path)};
-  if (text.starts_with(kScriptByteOrderMark)) text.erase(0, kScriptByteOrderMark.size());
-  if (text.substr(0, text.find('\n')).ends_with('\r')) {
-    for (std::string_view line : Split(text, '\n')) {
-      if (line.ends_with('\r')) line.remove_suffix(1);
-      script.text.append(line) += '\n';
-    }
-    script.text.pop_back();
-  } else {
-    script.text = std::move(text);
-  }
-
+  SbatchScript script{.path = std::move(path), .text = AsUnixText(std::move(text))};
   int number = 0;
   int first_command = 0;
   for (const std::string_view line : Split(script.text, '\n')) {

@@ -85,10 +85,11 @@ TEST(Sbatch, AFlagReplacesEvenABadDirective) {
   EXPECT_FALSE(job->spec.has_gpus() || job->spec.slurm().has_gpus_per_task());
 }
 
-TEST(Sbatch, WindowsLineEndsAreDropped) {
+TEST(Sbatch, OtherLineEndsAreConverted) {
   const auto script = SbatchScript::Parse("j", "\xEF\xBB\xBF#!/bin/sh\r\n#SBATCH -J a\r\nls\r\n");
   EXPECT_EQ(script->text, "#!/bin/sh\n#SBATCH -J a\nls\n");
   EXPECT_EQ(script->Last("job-name")->value, "a");
+  EXPECT_EQ(SbatchScript::Parse("j", "#!/bin/sh\r#SBATCH -J a\rls\r")->text, script->text);
 }
 
 }  // namespace

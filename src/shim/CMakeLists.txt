@@ -27,8 +27,8 @@ berth_library(shim_slurm
 
 berth_library(shim_gang
   SOURCES gang/address.cc gang/briefing.cc gang/commands.cc gang/furnishing.cc gang/keeper.cc
-          gang/member.cc gang/posix.cc gang/scontrol.cc gang/step.cc gang/step_orders.cc
-          gang/steward.cc gang/task_output.cc gang/wire.cc
+          gang/member.cc gang/posix.cc gang/remote_shell.cc gang/scontrol.cc gang/step.cc
+          gang/step_orders.cc gang/steward.cc gang/task_output.cc gang/wire.cc
   PUBLIC berth_shim_slurm berth_shim_supervisor crypto)
 
 add_executable(berth-shim main.cc)

@@ -1,16 +1,13 @@
 #include "shim/gang/commands.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 
 #include "shim/gang/member.h"
 #include "shim/gang/posix.h"
+#include "shim/gang/remote_shell.h"
 #include "shim/gang/scontrol.h"
 #include "shim/gang/step.h"
 #include "shim/processes.h"
-#include "shim/slurm/hostlist.h"
-#include "shim/slurm/naming.h"
 
 namespace berth::shim {
 namespace {
@@ -26,39 +23,11 @@ Outcome<int> Srun(const Briefing& briefing, std::span<const std::string> words) 
   return RunStep("srun", briefing, *plan);
 }
 
-// Takes the options of ssh that launchers add, and that change nothing here but for -n.
-void SkipSshOptions(std::span<const std::string>& words, StepPlan& plan) {
-  while (!words.empty() && words[0].starts_with('-')) {
-    if (words[0] == "-n") plan.input = "none";
-    const bool has_value = words[0] == "-o" || words[0] == "-l" || words[0] == "-p";
-    words = words.subspan(std::min<size_t>(has_value ? 2 : 1, words.size()));
-  }
-}
-
-Outcome<int> Rsh(const Briefing& briefing, std::span<const std::string> words) {
-  StepPlan plan{.unbuffered = true, .pmi = false, .leaves_daemons = true};
-  SkipSshOptions(words, plan);
-  if (words.size() < 2) return Failure("give a host and a command");
-  const std::optional<uint32_t> rank = FindNode(briefing.card, briefing.names, words[0]);
-  if (!rank) {
-    return Failure(
-        Cat({Quoted(words[0]), " is none of the job's hosts, ", FoldHostlist(briefing.names)}));
-  }
-  plan.wish.required = {*rank};
-  // MPICH has its proxies call back at the machine's own name, which others may not know.
-  utsname system{};
-  uname(&system);
-  plan.command = {
-      "/bin/sh", "-c",
-      Replaced(Joined(words.subspan(1), " "), Cat({"--control-port ", system.nodename, ":"}),
-               Cat({"--control-port ", briefing.names[briefing.rank], ":"}))};
-  return RunStep(kLauncherCommand, briefing, plan);
-}
-
 Outcome<int> RunInJob(std::string_view name, std::span<const std::string> words) {
   const Outcome<Briefing> briefing = AskForBriefing();
+  if (name == "ssh" && !(briefing && StaysInGang(*briefing, words))) BecomeRealSsh(words);
   if (!briefing) return Failure(briefing.error());
-  if (name == kLauncherCommand) return Rsh(*briefing, words);
+  if (name == "ssh" || name == "berth-rsh") return RemoteShell(*briefing, words);
   if (name == "srun") return Srun(*briefing, words);
   if (name == "scontrol") return Scontrol(*briefing, words);
   if (name == "scancel") return Scancel(*briefing, words);
@@ -67,9 +36,17 @@ Outcome<int> RunInJob(std::string_view name, std::span<const std::string> words)
 
 }  // namespace
 
+Words GangCommands(bool slurm) {
+  // Most of Slurm's only say that they are missing. Its own, if the machine has them, would take
+  // Berth's job numbers for those of other jobs.
+  constexpr std::string_view kOfSlurm =
+      "srun scontrol scancel sbatch salloc squeue sinfo sacct sstat sbcast sattach";
+  return Pieces(Cat({"berth-rsh ssh ", slurm ? kOfSlurm : ""}), " ");
+}
+
 std::optional<int> RunGangCommand(const std::string& program, std::span<const std::string> words) {
   const std::string name = program.substr(program.rfind('/') + 1);
-  if (std::ranges::count(Pieces(kSlurmCommands, " "), name) > 0) {
+  if (std::ranges::count(GangCommands(/*slurm=*/true), name) > 0) {
     const Outcome<int> exit_code = RunInJob(name, words);
     if (!exit_code) Say(name, {"error: ", exit_code.error()});
     return exit_code.value_or(1);

@@ -5,15 +5,12 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
+
+#include "shim/words.h"
 
 namespace berth::shim {
 
-inline constexpr std::string_view kLauncherCommand = "berth-rsh";
-// Most only say what to use instead. Slurm's own, if the machine has them, would take Berth's job
-// numbers for those of other jobs.
-inline constexpr std::string_view kSlurmCommands =
-    "berth-rsh srun scontrol scancel sbatch salloc squeue sinfo sacct sstat sbcast sattach";
+Words GangCommands(bool slurm);
 
 // The exit code, or nothing if `program` and `words` are neither such a command nor `gang`.
 std::optional<int> RunGangCommand(const std::string& program, std::span<const std::string> words);

@@ -133,7 +133,7 @@ Outcome<> Furnish(Briefing& briefing, const std::string& program) {
   env.Set(kGangVariable, briefing.folder);
   env.Set("PATH",
           Cat({briefing.folder, ":", env.Find("PATH").value_or("/usr/local/bin:/usr/bin:/bin")}));
-  for (const std::string& name : Pieces(card.slurm ? kSlurmCommands : kLauncherCommand, " ")) {
+  for (const std::string& name : GangCommands(card.slurm)) {
     const std::string link = Cat({briefing.folder, "/", name});
     if (symlink(program.c_str(), link.c_str()) != 0) return Cannot("make", link);
   }
