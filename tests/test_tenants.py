@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import pwd
+import socket
 import stat
 import subprocess
 from dataclasses import replace
@@ -238,3 +239,13 @@ def test_login_keeps_named_servers(make_server, tmp_path):
     assert user() == "cy"
     berth("logout")
     assert token not in saved.read_text() and user("--server", "test") == "bo"
+
+
+def test_a_login_may_name_several_addresses(server, tmp_path):
+    ada = bearer(server, "--user", "ada")
+    home = {"XDG_CONFIG_HOME": str(tmp_path)}
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        both = f"127.0.0.1:{down.getsockname()[1]},{ada.address}"
+        server.cli("login", both, "--name", "pair", input=ada.token, env=home)
+        assert "ada (user" in server.cli("server", "status", "--server", "pair", env=home).stdout
