@@ -115,11 +115,14 @@ def test_a_flood_arrives_whole_and_can_be_cancelled(server):
 
 def test_output_waits_for_room_on_a_full_disk(make_server):
     need(os.geteuid() == 0, "a mount namespace needs root")
-    small_disk = 'cd "$BERTH_HOME"; mkdir -p replicas; mount -t tmpfs -o size=128k none replicas'
+    small_disk = 'cd "$BERTH_HOME"; mkdir -p replicas; mount -t tmpfs -o size=512k none replicas'
     server = make_server(prefix=["unshare", "-m", "sh", "-ec", f'{small_disk}; exec "$@"', "sh"])
     filler = Path(f"/proc/{server.process.pid}/root{server.state}/replicas/filler")
-    filler.write_bytes(bytes(120 << 10))
-    number = server.submit("--cpu", "0.1", "--", "sh", "-c", "seq 5000; touch written")
+    number = server.submit("--cpu", "0.1", "--command", f"{UNTIL_GO}; seq 5000; touch written")
+    # On a disk that is full already, it would not be started.
+    server.wait(number, "running")
+    filler.write_bytes(bytes(504 << 10))
+    (server.folder / "go").touch()
     wait_for((server.folder / "written").exists, "the job to write")
     assert server.cli("logs", number).stdout.count("\n") < 5000
     filler.unlink()
