@@ -94,7 +94,7 @@ v1::Config DrawConfig(Stage& stage, const Layout& layout) {
     v1::PoolConfig& pool = *config.add_pools();
     pool.set_name(name);
     pool.set_priority(dice.Among({-1, 0, 1}));
-    if (dice.OneIn(2)) pool.set_lease(DrawSeconds(dice, 4, 10));
+    if (!dice.OneIn(3)) pool.set_lease(DrawSeconds(dice, 3, 8));
   };
   if (layout.machines > 0) add_pool(kMachinePool);
   if (layout.agent_cluster > 0) add_pool(kClusterPool);

@@ -71,7 +71,7 @@ void Site::Terminate(const ReplicaPtr& replica, Cause cause) {
   if (replica->end || replica->stop) return;
   replica->stop = cause;
   if (!replica->run) return End(*replica, cause);
-  const bool ignores_it = stage_.dice.OneIn(3);
+  const bool ignores_it = stage_.dice.OneIn(2);
   Later(ignores_it ? replica->grace : stage_.Between(1ms, 200ms), replica, &Site::Die);
 }
 

@@ -30,9 +30,9 @@ void Storm::Strike() {
   const Kind kind = stage_.dice.Among(
       {Kind::kServerCrash, Kind::kServerCrash, Kind::kServerFreeze, Kind::kDiskFull,
        Kind::kAgentCrash, Kind::kAgentCrash, Kind::kAgentFreeze, Kind::kLinkReset,
-       Kind::kLinkHalfOpen, Kind::kLinkSilent, Kind::kPartition, Kind::kPowerCut, Kind::kNodeDeath,
-       Kind::kNodeIsolation, Kind::kNodeDeletion, Kind::kClusterOutage, Kind::kClockForwards,
-       Kind::kClockBackwards});
+       Kind::kLinkHalfOpen, Kind::kLinkSilent, Kind::kPartition, Kind::kPartition, Kind::kPowerCut,
+       Kind::kNodeDeath, Kind::kNodeIsolation, Kind::kNodeDeletion, Kind::kClusterOutage,
+       Kind::kClockForwards, Kind::kClockBackwards});
   if (!stage_.Has(kind)) return;
   switch (kind) {
     case Kind::kServerCrash: return server_.Crash();
@@ -72,8 +72,10 @@ void Storm::StrikeCluster(Kind kind, Site& site) {
 void Storm::StrikeAgent(Kind kind, AgentHost& agent) {
   if (kind == Kind::kAgentCrash) return agent.Crash();
   stage_.Count(kind, agent.name());
-  if (kind == Kind::kAgentFreeze) return agent.Freeze(DrawLength());
-  if (kind == Kind::kPartition) return agent.Partition(DrawLength());
+  // Half of them outlast any lease.
+  const Duration length = stage_.dice.OneIn(2) ? stage_.Between(10s, 16s) : DrawLength();
+  if (kind == Kind::kAgentFreeze) return agent.Freeze(length);
+  if (kind == Kind::kPartition) return agent.Partition(length);
   agent.Break(kind);
 }
 
@@ -105,7 +107,6 @@ Host& Storm::DrawHost() {
   return stage_.dice.EntryOf(agents_);
 }
 
-// Some outlast a lease.
 Duration Storm::DrawLength() {
   return stage_.Between(1ms, stage_.dice.Among<Duration>({1s, 6s, 22s}));
 }
