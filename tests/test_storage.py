@@ -1,0 +1,200 @@
+"""Backups, the move to PostgreSQL, a lost commit and a full disk, with real servers."""
+
+import contextlib
+import errno
+import os
+import select
+import socket
+import sqlite3
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import Server, need, wait_for
+from harness.rest import Rest
+from harness.tcp_proxy import TcpProxy
+
+MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
+
+
+def until(flag):
+    return f"until [ -e {flag} ]; do sleep 0.05; done"
+
+
+def refusal(server, *arguments, **options):
+    done = server.cli(*arguments, check=False, **options)
+    assert done.returncode != 0
+    return done.stderr
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_backup_of_a_running_server_restores(database, make_server, postgres, tmp_path):
+    env = {"BERTH_DATABASE": postgres.new_database()} if database == "postgres" else {}
+    server = make_server(config=MACHINE, env=env)
+    server.cli("run", "--", "echo", "kept")
+    backup = tmp_path / "backup.db"
+    said = server.cli("server", "backup", backup, env=env).stderr
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    assert "not overwritten" in refusal(server, "server", "backup", backup, env=env)
+    assert "is using" in refusal(server, "server", "restore", backup, env=env)
+    assert postgres.password not in said + server.log() + server.cli("server", "status").stdout
+    if env:
+        assert "--database" in refusal(server, "server", "backup", tmp_path / "other.db")
+
+    # As from a pod, through pipes.
+    restored = Server(config=MACHINE)
+    restored.cli(
+        "server", "restore", "-", input=server.cli("server", "backup", "-", env=env).stdout
+    )
+    assert "not empty" in refusal(restored, "server", "restore", backup)
+    assert not [*server.state.glob("backup-*"), *restored.state.glob("backup-*")]
+    with restored:
+        assert restored.logs(1) == "kept\n"
+        assert restored.submit("--", "true") == 2
+
+
+def test_a_move_to_postgresql_restarts_no_job(server, postgres, tmp_path):
+    go, url = tmp_path / "go", postgres.new_database()
+    number = Rest(server).submit(f"echo before; {until(go)}; echo after")
+    wait_for(lambda: server.logs(number))
+    assert "berth server stop" in refusal(server, "server", "move", "--database", url)
+    server.stop()
+    server.cli("server", "move", "--database", url)
+    with pytest.raises(RuntimeError, match="was moved to postgresql://berth@127.0.0.1"):
+        server.start()
+
+    server.command += ["--database", url]
+    server.start()
+    go.touch()
+    job = server.wait(number)
+    assert (job["state"], len(job["attempts"])) == ("succeeded", 1)
+    assert server.logs(number) == "before\nafter\n"
+
+
+def test_a_newer_database_is_refused_untouched(server):
+    server.stop()
+    path = server.state / "berth.db"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 999")
+    before = path.read_bytes()
+    with pytest.raises(RuntimeError, match="schema version 999"):
+        server.start()
+    assert path.read_bytes() == before
+
+
+class CommitLoser(TcpProxy):
+    """Breaks a connection in place of the answer to any COMMIT that inserted rows."""
+
+    commits = 0
+
+    def finish_request(self, client, _):
+        with contextlib.suppress(OSError), socket.create_connection(self.target) as database:
+            other, has_inserted = {client: database, database: client}, False
+            while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                has_inserted |= source is database and b"INSERT 0 " in data
+                if self.fault == "lose commits" and has_inserted and b"COMMIT\0" in data:
+                    self.commits += 1
+                    return
+                has_inserted &= b"COMMIT\0" not in data
+                other[source].sendall(data)
+
+
+def test_a_commit_whose_answer_is_lost_counts_once(postgres):
+    url = postgres.new_database()
+    with CommitLoser(f"127.0.0.1:{postgres.port}") as proxy:
+        through_proxy = url.replace(f"127.0.0.1:{postgres.port}", proxy.address)
+        with Server("--database", through_proxy, config=MACHINE) as server:
+            server.cli("run", "--", "true")
+            proxy.fault = "lose commits"
+            assert server.cli("run", "--", "echo", "once").stdout == "once\n"
+            proxy.mend()
+            assert proxy.commits >= 2
+            assert [len(server.job(number)["attempts"]) for number in (1, 2)] == [1, 1]
+            assert postgres.sql("SELECT count(*) FROM jobs", url) == "2"
+
+
+class SmallDisk:
+    """A server whose state is on a tmpfs, in a mount namespace of its own."""
+
+    def __init__(self, stack, *arguments):
+        self.server = server = Server(*arguments)
+        mount = f"mount -t tmpfs -o size=40m none {server.state} && echo && read _"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        holder = stack.enter_context(
+            subprocess.Popen(["unshare", "-m", "sh", "-c", mount], **pipes)
+        )
+        stack.callback(server.close)
+        need(holder.stdout.readline(), "this account cannot mount a tmpfs")
+        server.command[:0] = ["nsenter", "-m", "-t", str(holder.pid)]
+        server.state = Path(f"/proc/{holder.pid}/root{server.state}")
+        server.socket = server.state / "berth.sock"
+        server.configure(MACHINE)
+        server.start()
+        self.filler = server.state / "filler"
+
+    def fill(self, leaving=0):
+        with self.filler.open("ab", buffering=0) as file:
+            with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+                while True:
+                    file.write(bytes(1 << 16))
+            file.truncate(file.tell() - leaving)
+
+
+@pytest.fixture
+def make_disk():
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments: SmallDisk(stack, *arguments)
+
+
+def test_a_full_disk_refuses_new_work_keeps_running_jobs_and_recovers(make_disk, tmp_path):
+    disk = make_disk()
+    server, rest = disk.server, Rest(disk.server)
+    go, ended, finish = (tmp_path / name for name in ("go", "ended", "finish"))
+    chatty = rest.submit(f"{until(go)}; seq 200000")
+    brief = rest.submit(f"{until(go)}; touch {ended}; exit 3")
+    steady = rest.submit(until(finish))
+    for number in (chatty, brief, steady):
+        server.wait(number, "running")
+
+    disk.fill()
+    assert "disk" in refusal(server, "submit", "--", "true")
+    go.touch()
+    wait_for(ended.exists)
+    wait_for(lambda: "disk is full" in rest.get("/v1/server").get("problem", ""))
+    assert rest.call("GET", "/readyz")[0] == 503
+    assert rest.call("POST", "/v1/jobs", {"command": "true"})[0] == 503
+    assert server.job(steady)["state"] == "running"
+
+    disk.filler.unlink()
+    assert server.wait(brief)["exitCode"] == 3
+    assert rest.output(chatty) == b"".join(b"%d\n" % line for line in range(1, 200001))
+    finish.touch()
+    job = server.wait(steady)
+    assert (job["state"], len(job["attempts"])) == ("succeeded", 1)
+    assert rest.submit("true") == steady + 1
+
+
+def test_a_nearly_full_disk_takes_no_work_but_lets_jobs_end(make_disk):
+    disk = make_disk()
+    rest = Rest(disk.server)
+    number = rest.submit("sleep 1000")
+    disk.server.wait(number, "running")
+    disk.fill(leaving=4 << 20)
+    status, answer = rest.call("POST", "/v1/jobs", {"command": "true"})
+    assert status == 503 and "free some" in answer["message"]
+    assert rest.call("PUT", f"/v1/uploads/{'0' * 64}", {"size": 3, "data": "YWJj"})[0] == 503
+    disk.server.cli("cancel", number)
+    assert disk.server.wait(number)["state"] == "cancelled"
+
+
+def test_a_start_waits_for_room_for_its_files(make_disk, postgres):
+    disk = make_disk("--database", postgres.new_database())
+    disk.fill()
+    number = Rest(disk.server).submit("echo ran")
+    wait_for(lambda: "free on the disk" in disk.server.log())
+    assert disk.server.job(number)["state"] == "starting"
+    disk.filler.unlink()
+    assert Rest(disk.server).output(number) == b"ran\n"
+    assert len(disk.server.job(number)["attempts"]) == 1
