@@ -14,6 +14,7 @@ from harness import BUILD, Server, need, wait_for
 from harness.cluster import free_port
 from harness.doctor import Diagnosis
 from harness.postgres import Postgres, is_installed
+from harness.replicated import Pair
 from harness.rest import Rest, make_certificate
 
 MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
@@ -73,6 +74,17 @@ def test_it_takes_the_flags_of_the_running_server(make_server, tmp_path):
     shown = server.cli("doctor", check=False)
     assert f"{config}:1" in shown.stdout and "Fix: " in shown.stdout
     assert "\n2 failures, " in shown.stdout
+
+
+def test_it_does_not_trust_the_flags_of_another_accounts_server():
+    need(os.geteuid() == 0, "running as another account needs root")
+    with contextlib.closing(Server("--backend", "none", "--grpc-listen", "127.0.0.1:0")) as server:
+        server.folder.chmod(0o755)
+        os.chown(server.state, 65534, 65534)
+        server.command[0] = shutil.copy(BUILD / "berthd", server.folder)
+        server.command[:0] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        server.start()
+        assert Diagnosis(server).says("flags", "warning", "not known")
 
 
 def test_files_that_every_account_can_use(unstarted):
@@ -154,6 +166,12 @@ def test_postgresql(unstarted):
         found = Diagnosis(unstarted, "--database", postgres.url)
         assert not found.failed and postgres.password not in found.text
         assert postgres.sql("SELECT count(*) FROM pg_tables WHERE tableowner = 'berth'") == "0"
+
+        with Pair(postgres.url, "--backend", "none") as pair:
+            leader, standby = pair.settle()
+            assert Diagnosis(leader).says("database", "warning", "not checked")
+            found = Diagnosis(standby, env={"BERTH_DATABASE": postgres.url})
+            assert not found.failed and found.says("server.scheduling", "ok", "stands by")
 
         wrong = postgres.url.replace(postgres.password, "hush")
         found = Diagnosis(unstarted, env={"BERTH_DATABASE": wrong})

@@ -3,14 +3,16 @@
 import base64
 import hmac
 import json
+import re
 import secrets
 import time
 
 import pytest
 
 from harness import wait_for
-from harness.metrics import samples, scrape, wait_for_sample
+from harness.metrics import fetch, samples, scrape, wait_for_sample
 from harness.receiver import Receiver
+from harness.replicated import Pair
 from harness.rest import Rest, make_certificate
 
 MACHINE = {"machine": {"cpu": 64, "memory": "256Gi", "gpus": 0}}
@@ -136,3 +138,29 @@ def test_a_config_whose_key_is_unusable_is_refused(serve, receiver, tmp_path):
     wait_for_sample(server, "berth_config_refused", 1)
     (tmp_path / "key").write_text(secrets.token_hex(16))
     wait_for_sample(server, "berth_config_refused", 0)
+
+
+def test_a_standby_says_so_in_its_metrics_and_delivers_what_the_leader_left(
+    postgres, receiver, monkeypatch
+):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    receiver.status = 503
+    config = {"webhooks": [{"name": "all", "url": f"{receiver.url}/all"}]}
+    flags = ["--backend", "none", "--metrics-listen", "127.0.0.1:0"]
+
+    def metrics(member):
+        address = re.findall(r"metrics are at http://(.*)/metrics", member.log())[-1]
+        return samples(fetch(address)[1])
+
+    with Pair(postgres.new_database(), *flags, config=config) as pair:
+        leader, standby = pair.settle()
+        wait_for(lambda: metrics(leader)["berth_leader"] == 1, "the leader's metrics")
+        assert metrics(standby)["berth_leader"] == 0
+        pair.cli("cancel", pair.cli("submit", "--wait-for-nodes", "true").stdout.strip())
+        first = receiver.wait("/all")
+
+        leader.stop()
+        receiver.status = 200
+        delivered = "berth_webhook_deliveries_total{webhook=all}"
+        wait_for(lambda: metrics(standby).get(delivered) == 1, "the successor to deliver")
+        assert receiver.letters[-1].headers["webhook-id"] == first.headers["webhook-id"]

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "cli/terminal.h"
 #include "doctor/cluster_checks.h"
@@ -38,8 +39,18 @@ bool CompleteSetup(const StateFolder& folder, Setup& setup, Findings& findings) 
   if (holder != 0) {
     findings.Ok("flags", fmt::format("taken from the running {}, pid {}",
                                      setup.is_agent ? "agent" : "server", holder));
+  } else if (cli::IsHeld(folder)) {
+    findings.Warn("flags", "those of the process that holds the folder are not known",
+                  "run this as its user, and in its container if it has one; or give its flags");
   }
   return holder != 0;
+}
+
+// A server that runs has filled its own database, if it has one.
+bool SharesDatabase(const StateFolder& folder) {
+  std::error_code failure;
+  const uintmax_t size = std::filesystem::file_size(folder.database(), failure);
+  return (failure || size == 0) && cli::IsHeld(folder);
 }
 
 // `folder` is null for a server on another machine, of which only what the flags name is checked.
@@ -55,7 +66,10 @@ void CheckMachine(const StateFolder* folder, Setup& setup, Findings& findings) {
     CheckStateFolder(*folder, setup, holder_is_known, findings);
     CheckDisk(*folder, findings);
   }
-  if (!setup.is_agent && (folder != nullptr || !setup.database.empty())) {
+  if (!setup.is_agent && setup.database.empty() && folder != nullptr && SharesDatabase(*folder)) {
+    findings.Warn("database", "the server's PostgreSQL is not checked, since its URL is not known",
+                  "set BERTH_DATABASE as the server has it");
+  } else if (!setup.is_agent && (folder != nullptr || !setup.database.empty())) {
     CheckDatabase(folder == nullptr ? "" : folder->database(), setup.database, findings);
   }
   if (!setup.tls_cert.empty() || !setup.tls_key.empty()) CheckTlsFiles(setup, findings);

@@ -1,5 +1,8 @@
 #include "doctor/setup.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -43,6 +46,11 @@ std::string_view ValueOfFlag(const std::vector<std::string_view>& words, std::st
 int TakeFromHolder(const StateFolder& folder, Setup& setup) {
   if (!cli::IsHeld(folder)) return 0;
   const int pid = ParseNumber<int>(Trim(ReadFile(folder.lock()).value_or(""))).value_or(0);
+  // A kubeconfig can name a program to run, so another account's flags are not to be trusted.
+  struct stat process{};
+  if (stat(fmt::format("/proc/{}", pid).c_str(), &process) != 0 || process.st_uid != geteuid()) {
+    return 0;
+  }
   const std::string line = ReadFile(fmt::format("/proc/{}/cmdline", pid)).value_or("");
   const std::vector<std::string_view> words = Split(line, '\0');
   // A holder in another container has a number that means something else here.

@@ -30,7 +30,7 @@ struct Setup {
 };
 
 // Fills what `setup` leaves empty from the command line of the process that holds the folder. Gives
-// its pid, or 0 if there is none or it cannot be seen from here.
+// its pid, or 0 if there is none, it is another account's, or it cannot be seen from here.
 int TakeFromHolder(const StateFolder& folder, Setup& setup);
 
 }  // namespace berth::doctor
