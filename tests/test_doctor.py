@@ -172,6 +172,7 @@ def test_postgresql(unstarted):
             assert Diagnosis(leader).says("database", "warning", "not checked")
             found = Diagnosis(standby, env={"BERTH_DATABASE": postgres.url})
             assert not found.failed and found.says("server.scheduling", "ok", "stands by")
+            assert "server.access" not in found.checks()
 
         wrong = postgres.url.replace(postgres.password, "hush")
         found = Diagnosis(unstarted, env={"BERTH_DATABASE": wrong})

@@ -113,7 +113,7 @@ void JudgeServer(const v1::Server& server, Time asked, Time answered, Findings& 
     findings.JudgeExpiry("server.access", caller + "; your token",
                          schema::FromTimestamp(server.expire_time()),
                          "get a new token, and give it to `berth login`");
-  } else {
+  } else if (!server.user().empty()) {  // a standby knows no caller
     findings.Ok("server.access", caller);
   }
   if (server.has_time())
