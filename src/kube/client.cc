@@ -18,12 +18,21 @@ constexpr Duration kRequestTimeout = std::chrono::seconds(65);
 constexpr Duration kLeaseRequestTimeout = std::chrono::seconds(5);
 constexpr Duration kMaxRetryAfter = std::chrono::seconds(60);
 constexpr Duration kMinRefreshInterval = std::chrono::seconds(5);
+constexpr std::string_view kReadyPath = "/readyz";
+constexpr Duration kReadyPause = std::chrono::seconds(1);
+// The route may be closed to this client, or fail for a cause of its own.
+constexpr int kMostReadyChecks = 30;
 constexpr std::string_view kWithoutLease = "this server does not hold the Lease";
 
 const char* ContentType(const Request& request) {
   if (request.method != "PATCH") return "Content-Type: application/json";
   return request.is_strategic_patch ? "Content-Type: application/strategic-merge-patch+json"
                                     : "Content-Type: application/merge-patch+json";
+}
+
+// As opposed to admission, whose refusals are a 403 too.
+bool IsDeniedByRole(const Response& response) {
+  return response.status == 403 && RefusalMessage(response).contains("\" cannot ");
 }
 
 }  // namespace
@@ -133,6 +142,9 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
       return;
     } else if (response->status == 401 && !client_.refresh_problem_.empty()) {
       response = Fail(ErrorCode::kUnauthenticated, "{}", client_.refresh_problem_);
+    } else if (IsDeniedByRole(*response) && !believes_denial_ && !request_.is_for_lease &&
+               request_.path != kReadyPath) {
+      return RepeatOnceReady();
     } else if (IsTransient(response) && response->retry_after > Duration::zero() &&
                !request_.is_for_lease && !request_.ignores_retry_after &&
                ++retries_ <= kMaxRetries) {
@@ -143,6 +155,17 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
     std::exchange(done_, nullptr)(std::move(response));
   }
 
+  // An API server that is starting denies everything, until it has read its roles.
+  void RepeatOnceReady() {
+    ready_check_ =
+        client_.Send({.path = std::string(kReadyPath)}, [this](const Result<Response>& ready) {
+          believes_denial_ = (ready && (ready->ok() || ready->status == 404)) ||
+                             ++ready_checks_ == kMostReadyChecks;
+          timer_ = client_.loop_.After(believes_denial_ ? Duration::zero() : kReadyPause,
+                                       [this] { client_.Enqueue(shared_from_this()); });
+        });
+  }
+
   Client& client_;
   Request request_;
   Callback<Response> done_;
@@ -151,6 +174,9 @@ class Client::Exchange final : public net::HttpCall, public std::enable_shared_f
   Subscription timer_;
   int retries_ = 0;
   bool reauthenticated_ = false;
+  Call ready_check_;
+  int ready_checks_ = 0;
+  bool believes_denial_ = false;
 };
 
 Result<std::unique_ptr<Client>> Client::Open(net::EventLoop& loop, Access access) {

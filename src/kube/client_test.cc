@@ -86,6 +86,19 @@ TEST_F(ClientTest, AbandonedCallsGiveUpTheirPlaces) {
   EXPECT_LE(targets.size(), 65U);
 }
 
+TEST_F(ClientTest, ADenialCountsOnlyOnceTheApiServerIsReady) {
+  constexpr std::string_view kDenial = R"({"message":"User \"a\" cannot create resource"})";
+  std::deque<int> statuses = {403, 500, 200, 403, 200, 403};
+  answer = [&](net::ServerReply& reply) {
+    reply.Send({statuses.front(), "application/json"}, kDenial);
+    statuses.pop_front();
+  };
+  EXPECT_EQ(Fetch({.method = "POST", .path = "/early"}).value().status, 200);
+  EXPECT_EQ(Fetch({.method = "POST", .path = "/late"}).value().status, 403);
+  EXPECT_THAT(targets,
+              testing::ElementsAre("/early", "/readyz", "/early", "/late", "/readyz", "/late"));
+}
+
 TEST_F(ClientTest, AReadOnlyClientSendsNoWrite) {
   answer = [](net::ServerReply& reply) { reply.Send({200, "text/plain"}, ""); };
   client = Client::Open(loop, {.server = client->access().server, .read_only = true}).value();
