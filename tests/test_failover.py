@@ -11,6 +11,7 @@ import pytest
 
 from harness import wait_for
 from harness.agent import Agent, join_token
+from harness.processes import alive
 from harness.replicated import Pair
 from harness.rest import Rest, make_certificate
 from harness.server import read_until
@@ -145,6 +146,34 @@ def test_a_leader_that_wakes_answers_nothing_and_stands_by(pair):
     assert Path(f"/proc/{leader.process.pid}/comm").read_text() == "berthd\n"
 
 
+def test_a_deposed_leader_ends_its_providers_commands_and_runs_no_more(postgres, tmp_path):
+    calls = tmp_path / "calls"
+    calls.touch()
+    commands = {
+        "create": f"echo $PPID $$ >>{calls}; exec sleep 100",
+        "list": "true",
+        "delete": "true",
+    }
+    sizing = {"machine": {"cpu": 1, "memory": "1Gi"}, "minMachines": 1, "maxMachines": 1}
+    with Pair(postgres.new_database(), *FLAGS) as pair:
+        leader, standby = pair.settle()
+        config = {"pools": [{"name": "cloud", "sizing": sizing, "commands": commands}]}
+        leader.configure(config)
+        wait_for(lambda: "agents.server" in status(leader).get("configProblem", ""), "a refusal")
+        leader.configure(config | {"agents": {"server": pair.grpc}})
+        standby.configure(config | {"agents": {"server": pair.grpc}})
+        parent, command = map(int, wait_for(calls.read_text, "an order").split())
+        assert parent == leader.process.pid
+        with deposed(pair, "freeze"):
+            wait_for(standby.leads, "the takeover")
+            assert alive([command])
+        wait_for(lambda: not Path(f"/proc/{command}").exists(), "the command to be collected")
+        wait_for(leader.stands_by, "the old leader to stand by")
+        assert calls.read_text().split()[::2].count(str(parent)) == 1
+        # So that it ends the commands that it has run since.
+        standby.stop()
+
+
 def test_a_leader_that_was_told_to_stop_while_frozen_stops(pair):
     with deposed(pair, "freeze") as leader:
         leader.process.terminate()
@@ -153,16 +182,32 @@ def test_a_leader_that_was_told_to_stop_while_frozen_stops(pair):
     leader.start()
 
 
-def test_a_config_that_was_refused_does_not_keep_a_standby_from_leading(pair):
-    _, standby = pair.settle()
-    standby.configure("queues: 7")
+# It is well formed, but lacks agents.server.
+UNUSABLE = {
+    "pools": [
+        {
+            "name": "cloud",
+            "sizing": {"machine": {"cpu": 1, "memory": "1Gi"}, "maxMachines": 1},
+            "commands": dict.fromkeys(["create", "list", "delete"], "true"),
+        }
+    ]
+}
+
+
+@pytest.mark.parametrize(("queue", "refused"), [("one", "queues: 7"), ("two", UNUSABLE)])
+def test_a_standby_whose_config_is_refused_leads_with_the_last_one(pair, queue, refused):
+    leader, standby = pair.settle()
+    leader.configure({"queues": [{"name": queue}]})
+    wait_for(lambda: queue in pair.cli("queues").stdout.split(), "the queue")
+    standby.configure(refused)
     try:
-        wait_for(lambda: status(standby).get("configProblem"), "the refusal")
         with deposed(pair, "stop"):
             wait_for(standby.leads, "the takeover")
-            assert status(standby)["configProblem"]
+            wait_for(lambda: status(standby).get("configProblem"), "the refusal")
+            assert queue in pair.cli("queues").stdout.split()
     finally:
         standby.configure({})
+    wait_for(lambda: not status(standby).get("configProblem"), "the mended file")
 
 
 def test_no_token_goes_to_a_server_that_does_not_lead(pair):

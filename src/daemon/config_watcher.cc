@@ -58,7 +58,7 @@ void ConfigWatcher::Reload() {
   }
   Report(config.error().message);
   // Such as a shortage of descriptors, which passes without a change to the file.
-  if (config.error().code == ErrorCode::kUnavailable) version_read_ = "unread";
+  if (config.error().code == ErrorCode::kUnavailable) ForgetFile();
 }
 
 void ConfigWatcher::Report(const std::string& problem) {

@@ -24,10 +24,10 @@ class ConfigWatcher {
 
   // The file as it is now. Changes are counted from here.
   Result<v1::Config> Read();
+  // In place of Read: has Watch take the file as it is now for a change.
+  void ForgetFile() { version_read_ = "unread"; }
   // Gives each later valid version to `apply`, and again for as long as that refuses it.
   void Watch(Apply apply);
-  // Logs why the file as it now stands is not in force, unless that is known.
-  void Report(const std::string& problem);
 
   // Why the file as it now stands is not in force. Empty if it is.
   const std::string& problem() const { return problem_; }
@@ -35,6 +35,7 @@ class ConfigWatcher {
  private:
   void Poll();
   void Reload();
+  void Report(const std::string& problem);
 
   Loop& loop_;
   std::string path_;

@@ -34,6 +34,7 @@ namespace {
 constexpr const char* kBackendSetting = "backend";
 constexpr const char* kInstallIdSetting = "install_id";
 constexpr const char* kFolderSetting = "local_folder";
+constexpr const char* kConfigSetting = "config";
 // How long stopping waits for a store that refuses writes.
 constexpr Duration kLastCommitTimeout = std::chrono::seconds(10);
 
@@ -41,19 +42,24 @@ class Server final : public api::Host {
  public:
   // Without a shared database, `reign` and `standby` are null.
   Server(const ServerOptions& options, const StateFolder& folder, const StopSignal& stop,
-         monitor::Exporter* exporter, Reign* reign, std::unique_ptr<Standby> standby)
+         monitor::Exporter* exporter, Reign* reign, std::unique_ptr<Standby>& standby)
       : options_(options),
         folder_(folder),
         exporter_(exporter),
         reign_(reign),
-        standby_(std::move(standby)),
+        standby_(standby),
         config_(WatchConfig(loop_, options, folder)),
         signals_(loop_.Watch(stop.fd(), net::EventLoop::Ready::kToRead, [this] { Stop(); })) {}
 
-  Result<> Run() {
-    BERTH_ASSIGN(const v1::Config config, ReadConfig());
+  // The stored config is the one that the last leader had in force.
+  enum class ConfigSource { kFile, kStored };
+
+  // Nothing is committed until Run.
+  Result<> Open(ConfigSource source) {
     BERTH_ASSIGN(store_, OpenStore());
     BERTH_ASSIGN(stored_, store_->Load());
+    BERTH_ASSIGN(const v1::Config config,
+                 source == ConfigSource::kFile ? config_.Read() : ReadStoredConfig());
     BERTH_TRY(OpenService(stored_, config));
     BERTH_TRY(sizing_->Check(config));
     BERTH_TRY(OpenApi(stored_));
@@ -65,6 +71,11 @@ class Server final : public api::Host {
     LimitConnections(config);
     if (reign_ != nullptr) BERTH_TRY(ShowLead());
     ConfigureSizing(config);
+    StoreConfig(config);
+    return {};
+  }
+
+  Result<> Run() {
     config_.Watch([this](const v1::Config& changed) { return Configure(changed); });
     const Subscription scrapes =
         exporter_ == nullptr ? nullptr : exporter_->Lead(loop_, [this] { return Metrics(); });
@@ -119,12 +130,19 @@ class Server final : public api::Host {
   }
 
  private:
-  // A bad file that the last leader refused must not keep this one from taking over.
-  Result<v1::Config> ReadConfig() {
-    Result<v1::Config> config = config_.Read();
-    if (config || !standby_) return config;
-    config_.Report(config.error().message);
-    return standby_->config();
+  Result<v1::Config> ReadStoredConfig() {
+    v1::Config config;
+    const auto found = stored_.settings.find(kConfigSetting);
+    if (found == stored_.settings.end() || !config.ParseFromString(found->second)) {
+      return Fail(ErrorCode::kNotFound, "no config is stored");
+    }
+    config_.ForgetFile();
+    return config;
+  }
+
+  void StoreConfig(const v1::Config& config) {
+    if (reign_ == nullptr) return;
+    service_->journal().Changes().settings[kConfigSetting] = config.SerializeAsString();
   }
 
   Result<std::unique_ptr<control::Store>> OpenStore() {
@@ -145,6 +163,7 @@ class Server final : public api::Host {
     bridges_->Configure(config);
     LimitConnections(config);
     ConfigureSizing(config);
+    StoreConfig(config);
     return {};
   }
 
@@ -264,7 +283,7 @@ class Server final : public api::Host {
   const monitor::ProcessFacts facts_ = FactsOf(options_, folder_);
   monitor::Exporter* const exporter_;
   Reign* const reign_;
-  std::unique_ptr<Standby> standby_;
+  std::unique_ptr<Standby>& standby_;
   net::EventLoop loop_;
   ConfigWatcher config_;
   Subscription signals_;
@@ -308,18 +327,27 @@ Result<> CheckConfigFile(const ServerOptions& options, const StateFolder& folder
 
 Result<> RunServer(ServerOptions options) {
   BERTH_ASSIGN(const StopSignal stop, StopSignal::Block());
-  if (SucceedsBlownFuse()) LogWarning("the lead is lost, so this server starts afresh; jobs go on");
+  const bool was_deposed = SucceedsBlownFuse();
+  if (was_deposed) LogWarning("the lead is lost, so this server starts afresh; jobs go on");
   RaiseOpenFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(options.state));
-  BERTH_TRY(CheckConfigFile(options, folder));
+  if (!was_deposed) BERTH_TRY(CheckConfigFile(options, folder));
   // Released last, so that the next server finds nothing of this one at work.
   BERTH_ASSIGN(const Fd lock,
                ClaimStateFolder(folder, options.service.tenancy == control::Tenancy::kShared));
   BERTH_TRY(CheckDatabaseChange(folder, options.database.has_value()));
   BERTH_ASSIGN(const auto exporter, OpenExporter(options, folder));
   const auto serve = [&](Reign* reign, std::unique_ptr<Standby> standby) {
-    return Server(options, folder, stop, exporter.get(), reign, std::move(standby)).Run();
+    std::optional<Server> server;
+    const auto open = [&](Server::ConfigSource source) {
+      return server.emplace(options, folder, stop, exporter.get(), reign, standby).Open(source);
+    };
+    Result<> opened = open(Server::ConfigSource::kFile);
+    // A file that the last leader refused must not keep this one from taking over.
+    const bool is_refused = !opened && opened.error().code != ErrorCode::kUnavailable;
+    if (is_refused && reign != nullptr && open(Server::ConfigSource::kStored)) opened = {};
+    return opened ? server->Run() : opened;
   };
   return options.database ? StandByThenLead(options, folder, stop, serve) : serve(nullptr, nullptr);
 }

@@ -34,12 +34,9 @@ class RealStandby final : public Standby, public api::Host, public api::Gatekeep
   }
 
   Result<> Open(ServerOptions& options) {
-    BERTH_ASSIGN(config_, watcher_.Read());
-    watcher_.Watch([this](const v1::Config& changed) -> Result<> {
-      const std::scoped_lock lock(mutex_);
-      config_ = changed;
-      return {};
-    });
+    // Only so that a bad file shows before a takeover.
+    if (!watcher_.Read()) watcher_.ForgetFile();
+    watcher_.Watch([](const v1::Config& /*changed*/) { return Result<>(); });
     BERTH_ASSIGN(Ports ports, OpenPorts(loop_, options, folder_, http_, dispatcher_, "stands by"));
     options.listen = ports.rest;
     grpc_ = std::move(ports.grpc);
@@ -54,11 +51,6 @@ class RealStandby final : public Standby, public api::Host, public api::Gatekeep
     const std::scoped_lock lock(mutex_);
     leader ? self_.mutable_leader()->CopyFrom(*leader) : self_.clear_leader();
     self_.set_problem(EscapeRawBytes(problem));
-  }
-
-  v1::Config config() const override {
-    const std::scoped_lock lock(mutex_);
-    return config_;
   }
 
   v1::Server Describe() const override {
@@ -113,7 +105,6 @@ class RealStandby final : public Standby, public api::Host, public api::Gatekeep
 
   mutable std::mutex mutex_;
   v1::Server self_;
-  v1::Config config_;
   std::thread thread_;
 };
 

@@ -21,8 +21,6 @@ class Standby {
 
   // `problem` is why this server could not take over.
   virtual void Update(const std::optional<v1::Leader>& leader, const std::string& problem) = 0;
-  // The latest that was valid.
-  virtual v1::Config config() const = 0;
 };
 
 }  // namespace berth::daemon
