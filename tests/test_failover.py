@@ -16,7 +16,8 @@ from harness.replicated import Pair
 from harness.rest import Rest, make_certificate
 from harness.server import read_until
 
-TERM = 2
+# Long enough that a busy machine does not depose a leader by itself.
+TERM = 3
 FLAGS = ("--backend", "none", "--takeover", f"{TERM}s")
 MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
 
