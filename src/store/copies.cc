@@ -110,6 +110,13 @@ Result<> SyncPath(const std::string& path) {
 }
 
 Result<> CheckIsWhole(Database& file) {
+  // SQLite reads the missing end of a page as zeros, and its check does not look into blobs.
+  BERTH_ASSIGN(const int64_t page_size, file.Integer("PRAGMA page_size"));
+  std::error_code unknown;
+  const uintmax_t size = std::filesystem::file_size(file.name(), unknown);
+  if (!unknown && size % static_cast<uintmax_t>(page_size) != 0) {
+    return Invalid("{} is cut short: copy it again, or take another backup", file.name());
+  }
   return file.Run("PRAGMA quick_check(1)", {}, [&file](const Row& row) -> Result<bool> {
     if (row.Bytes(0) == "ok") return true;
     return Invalid("{} is damaged: {}", file.name(), Printable(row.Bytes(0)));

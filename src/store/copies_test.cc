@@ -117,12 +117,15 @@ TEST_P(CopiesTest, RestoreRefusesATargetThatIsNotEmptyOrInUse) {
 
 TEST_P(CopiesTest, RestoreRefusesWhatIsNoWholeBackup) {
   Fill();
+  // The file then ends within a blob.
+  Must(Commit({.logs = {Log(301, 0, std::string(100'000, 'x'))}}));
   const std::string backup = NewPath();
   Must(BackUp(location_, backup));
   const std::string whole = Must(ReadFile(backup));
   location_ = NewDatabase(GetParam());
   for (const std::string& bytes :
-       {whole.substr(0, whole.size() - 8192), std::string(), std::string(4096, 'x')}) {
+       {whole.substr(0, whole.size() - 8192), whole.substr(0, whole.size() - 100), std::string(),
+        std::string(4096, 'x')}) {
     Must(ReplaceFile(backup, bytes));
     EXPECT_THAT(Refusal(Restore(backup, location_)), HasSubstr(backup));
   }
