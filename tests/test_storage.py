@@ -48,7 +48,9 @@ def test_a_backup_of_a_running_server_restores(database, make_server, postgres, 
     restored.cli(
         "server", "restore", "-", input=server.cli("server", "backup", "-", env=env).stdout
     )
+    restored.state.chmod(0o711)
     assert "not empty" in refusal(restored, "server", "restore", backup)
+    assert stat.S_IMODE(restored.state.stat().st_mode) == 0o711
     assert not [*server.state.glob("backup-*"), *restored.state.glob("backup-*")]
     with restored:
         assert restored.logs(1) == "kept\n"

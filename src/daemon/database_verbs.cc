@@ -23,6 +23,14 @@ Result<Location> LocationOf(const DatabaseFlags& flags) {
   return Location::OfFile(folder.database());
 }
 
+// Other accounts' jobs may still be running, and must go on reaching their files.
+Result<Fd> ClaimAsItIs(const StateFolder& folder) {
+  struct stat status{};
+  const bool is_shared =
+      stat(folder.path().c_str(), &status) == 0 && (status.st_mode & S_IXOTH) != 0;
+  return ClaimStateFolder(folder, is_shared);
+}
+
 Result<> PourFile(int from, int to) {
   std::string piece(size_t{1024} * 1024, '\0');
   while (true) {
@@ -104,7 +112,7 @@ Result<std::string> RunRestore(const DatabaseFlags& flags) {
   Fd lock;
   if (!target.is_postgres()) {
     BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
-    BERTH_ASSIGN(lock, ClaimStateFolder(folder, /*shared=*/false));
+    BERTH_ASSIGN(lock, ClaimAsItIs(folder));
   }
   Spool spool;
   if (from_input) {
@@ -119,13 +127,8 @@ Result<std::string> RunRestore(const DatabaseFlags& flags) {
 Result<std::string> RunMove(const DatabaseFlags& flags) {
   BERTH_ASSIGN(const Location target, Location::OfUrl(flags.database));
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
-  struct stat status{};
-  if (stat(folder.path().c_str(), &status) != 0 || access(folder.database().c_str(), R_OK) != 0) {
-    return SystemError("read " + folder.database());
-  }
-  // Other accounts' jobs are still running, and must go on reaching their files.
-  const bool is_shared = (status.st_mode & S_IXOTH) != 0;
-  BERTH_ASSIGN(const Fd lock, ClaimStateFolder(folder, is_shared));
+  if (access(folder.database().c_str(), R_OK) != 0) return SystemError("read " + folder.database());
+  BERTH_ASSIGN(const Fd lock, ClaimAsItIs(folder));
   BERTH_TRY(store::Move(folder.database(), target));
   return fmt::format(
       "Moved {} to {}. Start `berth server` with the same --state and this --database",
