@@ -75,13 +75,17 @@ def test_a_move_to_postgresql_restarts_no_job(server, postgres, tmp_path):
     assert server.logs(number) == "before\nafter\n"
 
 
-def test_a_newer_database_is_refused_untouched(server):
+def test_a_newer_database_is_refused_untouched(server, postgres):
     server.stop()
     path = server.state / "berth.db"
     with contextlib.closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 999")
     before = path.read_bytes()
     with pytest.raises(RuntimeError, match="schema version 999"):
+        server.start()
+    # Nor is it passed over, which would make strays of its jobs.
+    server.command += ["--database", postgres.new_database()]
+    with pytest.raises(RuntimeError, match="has a database of its own"):
         server.start()
     assert path.read_bytes() == before
 

@@ -10,10 +10,9 @@
 #include <thread>
 
 #include "api/secrets.h"
-#include "base/manual_loop.h"
 #include "base/text.h"
 #include "schema/job_rules.h"
-#include "store/open.h"
+#include "store/backup.h"
 
 namespace berth::daemon {
 namespace {
@@ -123,13 +122,10 @@ Result<> CheckDatabaseChange(const StateFolder& folder, bool is_shared) {
                 "--state",
                 folder.path());
   }
-  ManualLoop loop;
-  // One that has been moved no longer opens.
-  if (is_shared && has_sqlite &&
-      store::OpenStore(loop, store::Location::OfFile(folder.database()))) {
+  if (is_shared && has_sqlite && !store::WasMoved(folder.database())) {
     return Fail(ErrorCode::kConflict,
-                "{} has a database of its own: take it along with `berth server move`, or give "
-                "another --state",
+                "{} has a database of its own: take it along with `berth server move`, put its "
+                "berth.db aside, or give another --state",
                 folder.path());
   }
   return {};

@@ -26,4 +26,9 @@ Result<> Move(const std::string& path, const Location& target) {
   return {};
 }
 
+bool WasMoved(const std::string& path) {
+  const Result<> in_place = RefuseIfMoved(*MakeDatabase(Location::OfFile(path), Patience::kUsual));
+  return !in_place && in_place.error().code == ErrorCode::kRefused;
+}
+
 }  // namespace berth::store

@@ -15,5 +15,7 @@ Result<> Restore(const std::string& path, const Location& target);
 
 // Restores an SQLite database that no server is using, which from then on refuses to be opened.
 Result<> Move(const std::string& path, const Location& target);
+// False also if the file cannot be read.
+bool WasMoved(const std::string& path);
 
 }  // namespace berth::store
