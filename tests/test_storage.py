@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import Server, need, wait_for
+from harness.agent import Agent, join_token
 from harness.rest import Rest
 from harness.tcp_proxy import TcpProxy
 
@@ -88,6 +89,16 @@ def test_a_newer_database_is_refused_untouched(server, postgres):
     with pytest.raises(RuntimeError, match="has a database of its own"):
         server.start()
     assert path.read_bytes() == before
+
+
+def test_an_exported_url_reaches_no_job(make_server, postgres):
+    env = {"BERTH_DATABASE": postgres.new_database()}
+    server = make_server("--backend", "none", "--grpc-listen", "127.0.0.1:0", env=env)
+    with Agent(server, "box", token=join_token(server, "default"), env=env) as agent:
+        peek = f"env; cat /proc/{agent.process.pid}/environ"
+        seen = server.cli("run", "--", "sh", "-c", peek, env=env | {"OTHER": "kept"}).stdout
+    assert "OTHER=kept" in seen and postgres.password not in seen
+    assert postgres.password not in server.cli("server", "backup", "-", env=env).stdout
 
 
 class CommitLoser(TcpProxy):

@@ -38,7 +38,10 @@ Result<v1::Submitter> OwnSubmitter() {
   std::error_code error;
   submitter.set_workdir(EscapeRawBytes(std::filesystem::current_path(error).native()));
   if (error) return Invalid("cannot find the current folder: {}", error.message());
-  for (const std::string& entry : OwnEnvironment()) submitter.add_env(EscapeRawBytes(entry));
+  for (const std::string& entry : OwnEnvironment()) {
+    // An operator's shell may hold it, and its password gives all rights over the server.
+    if (!entry.starts_with("BERTH_DATABASE=")) submitter.add_env(EscapeRawBytes(entry));
+  }
   submitter.set_umask(umask(0));
   umask(submitter.umask());
   return submitter;

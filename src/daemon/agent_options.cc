@@ -63,6 +63,8 @@ void TakeVariables(AgentFlags& flags) {
   flags.ca_file_variable = TakeVariable("BERTH_CA_FILE");
   flags.ca_text = TakeVariable("BERTH_CA");
   flags.config_text = TakeVariable("BERTH_AGENT_CONFIG");
+  // Left from starting a server in the same shell, it would show in /proc to this account's jobs.
+  TakeVariable(kDatabaseVariable);
 }
 
 Result<AgentOptions> ResolveFlags(const AgentFlags& flags, uint32_t own_uid) {
