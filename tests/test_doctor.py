@@ -178,6 +178,11 @@ def test_postgresql(unstarted):
         found = Diagnosis(unstarted, env={"BERTH_DATABASE": wrong})
         assert found.says("database", "failure", "password") and "hush" not in found.text
 
+        with Server("--database", postgres.url, config=MACHINE) as server:
+            assert Diagnosis(server).says("database", "warning", "URL is not known")
+            found = Diagnosis(server, env={"BERTH_DATABASE": postgres.url})
+            assert found.says("database", "ok", "is sound")
+
         postgres.sql("ALTER SYSTEM SET fsync = off")
         postgres.restart()
         found = Diagnosis(unstarted, "--database", postgres.url)

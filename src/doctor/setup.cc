@@ -62,7 +62,9 @@ int TakeFromHolder(const StateFolder& folder, Setup& setup) {
   const auto workdir = std::filesystem::read_symlink(fmt::format("/proc/{}/cwd", pid), ignored);
   for (const SetupFlag& flag : kSetupFlags) {
     const std::string_view value = ValueOfFlag(words, flag.name);
-    if (value.empty() || !(setup.*flag.value).empty()) continue;
+    // A server overwrites a URL that has a password with stars.
+    const bool is_unknown = value.find_first_not_of('*') == std::string_view::npos;
+    if (is_unknown || !(setup.*flag.value).empty()) continue;
     setup.*flag.value = flag.is_path ? (workdir / value).string() : std::string(value);
   }
   setup.is_agent = words[1] == "agent";
