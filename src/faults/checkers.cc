@@ -208,8 +208,10 @@ Result<> SuccessIsReal(const History& history) {
 Result<> OutputIsWhole(const History& history) {
   std::map<JobId, size_t> explained;
   for (const Run& run : history.runs) {
-    if (!history.jobs.contains(run.job) || !history.logs.contains(WholeOf(history, run.job)))
-      continue;
+    if (!history.jobs.contains(run.job)) continue;
+    if (!history.logs.contains(WholeOf(history, run.job))) {
+      return Finding("the output of {} cannot be read", Where(run));
+    }
     const v1::Job& job = history.jobs.at(run.job);
     if (std::cmp_greater_equal(run.attempt, job.attempts_size())) {
       return Finding("{} is not among its job's attempts", Where(run));

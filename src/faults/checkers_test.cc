@@ -126,6 +126,11 @@ TEST_F(Checkers, FindASuccessThatWasNone) {
   EXPECT_THAT(Failing(), ElementsAre("false-success"));
 }
 
+TEST_F(Checkers, FindOutputThatCannotBeRead) {
+  history_.logs.clear();
+  EXPECT_THAT(Failing(), ElementsAre("output"));
+}
+
 TEST_F(Checkers, FindOutputThatIsDoubledOrMissingUnlessItsReplicaWasLost) {
   std::vector<v1::LogChunk>& chunks = history_.logs[1];
   chunks.push_back(chunks[0]);
