@@ -15,7 +15,7 @@ Result<std::vector<Membership::Way>> Membership::Ways() {
   std::vector<Way> ways;
   if (has_joined()) ways.push_back({identity_.credential()});
   // With the token that it already had, an agent that was removed would come straight back.
-  if (!token_.empty() && (!has_joined() || api::Sha256(token_) != identity_.token_hash())) {
+  if (!token_.empty() && (!has_joined() || Sha256(token_) != identity_.token_hash())) {
     remote::wire::Identity next = identity_;
     if (next.offer().empty()) next.set_offer(api::RandomText(remote::kSecretLength));
     BERTH_TRY(Keep(next));
@@ -44,7 +44,7 @@ Result<> Membership::OnWelcome(const Way& way, const remote::wire::Welcome& welc
   }
   next.clear_offer();
   next.set_name(welcome.name());
-  if (!token_.empty()) next.set_token_hash(api::Sha256(token_));
+  if (!token_.empty()) next.set_token_hash(Sha256(token_));
   return Keep(next);
 }
 

@@ -1,4 +1,4 @@
-berth_library(secrets SOURCES secrets.cc PUBLIC berth_base PRIVATE OpenSSL::Crypto)
+berth_library(secrets SOURCES secrets.cc PUBLIC berth_digest)
 
 berth_library(api
   SOURCES accounts.cc agents.cc authenticator.cc call.cc dispatcher.cc grpc_listener.cc grpc_server.cc

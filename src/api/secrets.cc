@@ -1,6 +1,5 @@
 #include "api/secrets.h"
 
-#include <openssl/sha.h>
 #include <unistd.h>
 
 #include "base/check.h"
@@ -15,13 +14,6 @@ std::string RandomText(size_t length) {
   for (char& letter : text)
     letter = kAlphabet[static_cast<unsigned char>(letter) % kAlphabet.size()];
   return text;
-}
-
-std::string Sha256(std::string_view bytes) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
 }
 
 }  // namespace berth::api

@@ -1,14 +1,14 @@
 #pragma once
 
+// Secrets are made here, and are stored only as their Sha256.
+
 #include <string>
-#include <string_view>
+
+#include "base/digest.h"
 
 namespace berth::api {
 
 // `length` lower-case letters and digits that cannot be guessed; each carries 5 bits.
 std::string RandomText(size_t length);
-
-// The 32 bytes of the digest.
-std::string Sha256(std::string_view bytes);
 
 }  // namespace berth::api

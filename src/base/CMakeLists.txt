@@ -4,6 +4,9 @@ berth_library(base
           state_folder.cc text.cc time.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads)
 
+berth_library(digest SOURCES digest.cc PUBLIC berth_base PRIVATE OpenSSL::Crypto)
+
 berth_test(base
-  SOURCES encoding_test.cc log_test.cc manual_loop_test.cc process_test.cc quantity_test.cc text_test.cc time_test.cc
-  LIBRARIES berth_base)
+  SOURCES digest_test.cc encoding_test.cc log_test.cc manual_loop_test.cc process_test.cc quantity_test.cc
+          text_test.cc time_test.cc
+  LIBRARIES berth_digest)

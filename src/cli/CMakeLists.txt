@@ -8,7 +8,7 @@ berth_library(cli
           completion.cc jgf.cc manual.cc servers.cc verb_reference.cc
           sbatch_job.cc sbatch_script.cc sbatch_size.cc
   PUBLIC berth_schema berth_shim_slurm
-  PRIVATE Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)
+  PRIVATE berth_base64 berth_digest Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)
 target_sources(berth_cli PRIVATE access_verbs.cc login_verbs.cc saved_servers.cc)
 target_link_libraries(berth_cli PRIVATE berth_proto_saved_servers)
 

@@ -1,6 +1,5 @@
 #include "cli/client.h"
 
-#include <openssl/evp.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/text.h"
 #include "cli/saved_servers.h"
 #include "cli/terminal.h"
+#include "net/base64.h"
 #include "schema/error_codes.h"
 
 namespace berth::cli {
@@ -43,10 +43,9 @@ bool AsksForPause(const Error& error) {
 
 // 16 random bytes in base64.
 std::string WebSocketKey() {
-  std::array<unsigned char, 16> bytes{};
+  std::array<char, 16> bytes{};
   BERTH_CHECK(getrandom(bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  std::array<unsigned char, 25> text{};
-  return {text.begin(), text.begin() + EVP_EncodeBlock(text.data(), bytes.data(), bytes.size())};
+  return net::EncodeBase64({bytes.data(), bytes.size()});
 }
 
 // A submission always carries its idempotency key.

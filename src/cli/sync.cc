@@ -1,15 +1,14 @@
 #include "cli/sync.h"
 
 #include <fmt/format.h>
-#include <openssl/sha.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <map>
 #include <tuple>
 
+#include "base/digest.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "berth/v1/api.pb.h"
@@ -109,13 +108,6 @@ std::unexpected<Error> TooLarge(const std::string& folder, const FolderListing& 
               folders.empty() ? "" : "\nIts largest folders:", Largest(folders));
 }
 
-std::string Sha256(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(std::to_address(bytes.begin())), bytes.size(),
-         digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
-
 // False if the server had it all.
 Result<bool> Upload(Client& client, const std::string& id, const std::string& archive) {
   v1::PutUploadRequest request;
@@ -167,7 +159,7 @@ Result<std::string> SyncFolder(Client& client, const std::string& folder, bool d
   progress.Clear();
   if (!archive) return TooLarge(folder, listing, server.upload_limit());
 
-  std::string id = Sha256(*archive);
+  std::string id = Sha256Hex(*archive);
   bool was_new = true;
   if (!dry_run) {
     BERTH_ASSIGN(was_new, Upload(client, id, *archive));

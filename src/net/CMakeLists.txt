@@ -8,7 +8,9 @@ berth_test(net
   SOURCES connection_room_test.cc event_loop_test.cc http_server_test.cc tcp_address_test.cc
   LIBRARIES berth_net)
 
+berth_library(base64 SOURCES base64.cc PRIVATE OpenSSL::Crypto)
+
 berth_library(http_client
-  SOURCES base64.cc curl_connection.cc http2_client.cc http_client.cc tunnel.cc
-  PUBLIC berth_net
+  SOURCES curl_connection.cc http2_client.cc http_client.cc tunnel.cc
+  PUBLIC berth_base64 berth_net
   PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::nghttp2)

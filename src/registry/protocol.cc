@@ -1,11 +1,11 @@
 #include "registry/protocol.h"
 
 #include <fmt/core.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 namespace berth::registry {
@@ -14,6 +14,7 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view kSha256 = "sha256:";
+constexpr size_t kSha256Digits = 64;
 
 // Each of these takes what it returns off the front of `text`.
 std::string_view TakeUntil(std::string_view& text, std::string_view ends) {
@@ -83,17 +84,12 @@ std::string TokenIn(std::string_view body) {
 std::string ErrorCodeIn(std::string_view body) { return TextAt(body, "/errors/0/code"); }
 
 bool IsSha256Digest(std::string_view text) {
-  return text.starts_with(kSha256) &&
-         text.size() == kSha256.size() + size_t{2} * SHA256_DIGEST_LENGTH &&
+  return text.starts_with(kSha256) && text.size() == kSha256.size() + kSha256Digits &&
          text.find_first_not_of("0123456789abcdef", kSha256.size()) == std::string_view::npos;
 }
 
 std::string DigestOf(std::string_view manifest) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  SHA256(reinterpret_cast<const unsigned char*>(manifest.data()), manifest.size(), hash.data());
-  std::string digest(kSha256);
-  for (const unsigned char byte : hash) digest += fmt::format("{:02x}", byte);
-  return digest;
+  return std::string(kSha256) + Sha256Hex(manifest);
 }
 
 }  // namespace berth::registry

@@ -3,7 +3,7 @@ berth_library(store
           job_queries.cc leadership.cc location.cc migrations.cc open.cc pipeline.cc postgres.cc
           reads.cc sqlite.cc upgrade.cc uploads.cc
   PUBLIC berth_control_interfaces
-  PRIVATE OpenSSL::Crypto PkgConfig::libpq SQLite::SQLite3)
+  PRIVATE berth_digest PkgConfig::libpq SQLite::SQLite3)
 
 berth_test(store
   SOURCES copies_test.cc expiry_test.cc leadership_test.cc store_test.cc testing/store_fixture.cc

@@ -1,11 +1,10 @@
 #include "store/database.h"
 
-#include <openssl/sha.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "store/postgres.h"
@@ -43,12 +42,7 @@ bool IsStoredAsItIs(std::string_view name) {
 
 std::string ToStoredName(std::string_view name) {
   if (IsStoredAsItIs(name)) return std::string(name);
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(std::to_address(name.begin())), name.size(),
-         digest.data());
-  std::string stored = Printable(name.substr(0, kBeginningKept)) + "#";
-  for (const unsigned char byte : digest) stored += fmt::format("{:02x}", byte);
-  return stored;
+  return Printable(name.substr(0, kBeginningKept)) + "#" + Sha256Hex(name);
 }
 
 std::string Placeholders(size_t count) { return Repeated("?", ", ", count); }

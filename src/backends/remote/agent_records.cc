@@ -37,7 +37,7 @@ wire::AgentRecord* AgentRecords::FindByHash(const std::string& hash) {
 std::optional<Result<std::string>> AgentRecords::Recognise(std::string_view bearer) const {
   const bool is_invitation = bearer.starts_with(kInvitationPrefix);
   if (!is_invitation && !bearer.starts_with(kCredentialPrefix)) return std::nullopt;
-  std::string hash = api::Sha256(is_invitation ? bearer : bearer.substr(bearer.rfind('_') + 1));
+  std::string hash = Sha256(is_invitation ? bearer : bearer.substr(bearer.rfind('_') + 1));
   if (name_by_hash_.contains(hash)) return Result<std::string>(std::move(hash));
   const auto refuse = [](ErrorCode code, const char* message) {
     return Result<std::string>(std::unexpect, Error{code, message});
@@ -62,7 +62,7 @@ std::string AgentRecords::Invite(const std::string& pool, const std::string& nam
   record.set_name(name);
   record.mutable_site()->set_pool(pool);
   if (is_worker) record.mutable_site()->set_kind(internal::Site::WORKER);
-  SetHash(record, api::Sha256(token));
+  SetHash(record, Sha256(token));
   Save(record);
   return token;
 }
@@ -77,7 +77,7 @@ wire::AgentRecord& AgentRecords::Enrol(const std::string& name, const std::strin
   site.set_pool(pool);
   // Only an invitation makes a worker.
   if (hello.site().kind() == internal::Site::CLUSTER) site.set_kind(internal::Site::CLUSTER);
-  SetHash(record, api::Sha256(hello.secret()));
+  SetHash(record, Sha256(hello.secret()));
   Save(record);
   return record;
 }

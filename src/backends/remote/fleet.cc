@@ -211,7 +211,7 @@ Result<wire::AgentRecord*> Fleet::Identify(const Pass& pass, const wire::Hello& 
     return Invalid("an agent that joins must bring a secret of {} letters", kSecretLength);
   }
   // It joined before, and never heard the answer.
-  if (wire::AgentRecord* known = records_.FindByHash(api::Sha256(hello.secret()))) return known;
+  if (wire::AgentRecord* known = records_.FindByHash(Sha256(hello.secret()))) return known;
   BERTH_TRY(CheckPool(pool));
   if (record == nullptr) BERTH_TRY(InField("name", schema::CheckName(hello.name())));
   if (own_ != nullptr && !own_->traits().runs_images && own_nodes_.empty()) {

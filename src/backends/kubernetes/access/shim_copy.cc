@@ -1,9 +1,6 @@
 #include "backends/kubernetes/access/shim_copy.h"
 
-#include <openssl/sha.h>
-
-#include <array>
-
+#include "base/digest.h"
 #include "base/files.h"
 #include "kube/json.h"
 #include "net/base64.h"
@@ -12,7 +9,7 @@ namespace berth::backends::kubernetes {
 namespace {
 
 constexpr size_t kMaxConfigMapBytes = 1 << 20;
-constexpr size_t kNameHashBytes = 8;
+constexpr size_t kNameHashDigits = 16;
 
 // As Kubernetes names it. Where this is empty, the node's own error has to tell.
 constexpr std::string_view kArchitecture =
@@ -31,13 +28,8 @@ Result<ShimCopy> ShimCopy::Load(const std::string& path) {
   if (program.size() > kMaxConfigMapBytes) {
     return Invalid("{} is larger than the 1 MiB that a ConfigMap holds; use a release build", path);
   }
-  const auto* bytes = reinterpret_cast<const unsigned char*>(program.data());
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  SHA256(bytes, program.size(), hash.data());
-
   ShimCopy copy;
-  copy.shared_name_ = "berth-shim-";
-  for (size_t i = 0; i < kNameHashBytes; ++i) copy.shared_name_ += fmt::format("{:02x}", hash[i]);
+  copy.shared_name_ = "berth-shim-" + Sha256Hex(program).substr(0, kNameHashDigits);
   copy.base64_ = net::EncodeBase64(program);
   return copy;
 }
