@@ -41,6 +41,12 @@ class Call {
 
   // Ends a call of any kind, at any time.
   void Fail(const Error& error);
+  // A call that has ended lives on until its client has taken the last of it.
+  bool ended() const { return ended_; }
+
+  // For a method that takes a stream: the part of it that says what the call is about.
+  void SetSubject(std::unique_ptr<Message> subject) { subject_ = std::move(subject); }
+  const Message* subject() const { return subject_.get(); }
 
   // `work` lives as long as the call.
   void Keep(Subscription work) { work_.push_back(std::move(work)); }
@@ -63,6 +69,7 @@ class Call {
   bool Conclude(const Error* error);
 
   std::function<void(const Error*)> when_over_;
+  std::unique_ptr<Message> subject_;
   bool opened_ = false;
   bool ended_ = false;
   std::vector<Subscription> work_;

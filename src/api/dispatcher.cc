@@ -153,9 +153,11 @@ void Dispatcher::Conclude(const Visit& visit, const Error* error) const {
   const Method& method = visit.method;
   Count(method.descriptor->name(), error);
   if (auditor_ == nullptr || !IsAudited(method.audited, error)) return;
+  const CallPtr call = visit.call.lock();
+  const Message* subject = call ? call->subject() : nullptr;
   auditor_->Record(visit.caller,
                    method.least_role == control::Role::kAgent ? "Join" : method.descriptor->name(),
-                   visit.request.get(), error);
+                   subject != nullptr ? subject : visit.request.get(), error);
 }
 
 }  // namespace berth::api

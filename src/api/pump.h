@@ -7,12 +7,12 @@
 
 namespace berth::api {
 
-// A callback that passes a failure on to `call` and a value to `use`, if the client is still there.
+// A callback that passes a failure on to `call` and a value to `use`, unless the call is over.
 template <typename Value, typename Use>
 Callback<Value> WhileOpen(const CallPtr& call, Use use) {
   return [weak = std::weak_ptr(call), use](const Result<Value>& result) {
     const CallPtr open = weak.lock();
-    if (!open) return;
+    if (!open || open->ended()) return;
     if (!result) return open->Fail(result.error());
     use(open, *result);
   };

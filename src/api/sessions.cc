@@ -50,6 +50,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
 
   Result<> Open(const v1::SessionInput& input, const CallPtr& call) {
     if (!input.has_open()) return Invalid("a session's first message is `open`");
+    call->SetSubject(std::make_unique<v1::SessionRequest>(input.open()));
     session_ = service_.OpenSession(caller_, input.open());
     Pump<v1::SessionOutput>(*session_, call);
     Receive();
