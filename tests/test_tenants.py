@@ -11,6 +11,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+import websocket
 
 from harness import wait_for
 from harness.agent import agents_of
@@ -54,6 +55,35 @@ def test_a_stream_ends_when_its_token_expires(server):
     ended = server.cli("wait", number, env=variables(short), check=False)
     assert ended.returncode == 125 and "expired" in ended.stderr
     assert "expired" in server.cli("token", "ls").stdout
+
+
+def test_a_follower_goes_on_with_the_token_that_replaces_its_own(server, tmp_path):
+    old, new = (bearer(server, "--user", name, "--role", "operator") for name in ("old", "new"))
+    token_file, go = tmp_path / "token", tmp_path / "go"
+    token_file.write_text(old.token)
+    number = old.submit(f"echo before; until [ -e {go} ]; do sleep 0.02; done; echo after")
+    in_pod = {"BERTH_SERVER": old.address, "BERTH_TOKEN_FILE": str(token_file)}
+    with server.spawn("logs", "-f", number, env=in_pod) as follower:
+        read_until(follower.stdout, b"before\n")
+        token_file.write_text(new.token)
+        server.cli("token", "revoke", Rest(server).get("/v1/tokens")["tokens"][0]["id"])
+        go.touch()
+        assert follower.communicate(timeout=60)[0] == b"after\n"
+        assert follower.returncode == 0
+
+
+def test_the_audit_trail_has_the_job_of_a_session_that_was_denied(server):
+    number = server.submit("--queue", "vision", "--", "sleep", "600")
+    server.wait(number, "running")
+    bo = bearer(server, "--user", "bo", "--queue", "vision")
+    header = [f"Authorization: Bearer {bo.token}"]
+    with bo.connect() as connection:
+        url = "ws://localhost/v1/session"
+        session = websocket.create_connection(url, 60, socket=connection, header=header)
+        session.send(json.dumps({"open": {"id": number, "exec": {"command": ["true"]}}}))
+        assert "denied" in session.recv()
+    (entry,) = audit(server, "--job", number, "--outcome", "denied")
+    assert (entry["user"], entry["method"], entry["queue"]) == ("bo", "OpenSession", "vision")
 
 
 def test_a_join_token_admits_only_so_many_agents(server, make_agent):

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "base/check.h"
 #include "base/text.h"
@@ -70,7 +71,10 @@ Result<Client> Client::For(const Invocation& invocation, StartServer start) {
 }
 
 Result<Client> Client::To(const RemoteServer& server) {
-  Target target{.token = server.token, .ca_file = server.ca_file, .name = server.name};
+  Target target{.token = server.token,
+                .token_file = server.token_file,
+                .ca_file = server.ca_file,
+                .name = server.name};
   BERTH_ASSIGN(target.addresses, ParseServers(server.address));
   return Client(std::move(target), StartServer::kNever);
 }
@@ -137,6 +141,7 @@ Result<> Client::SendRequest(std::string_view verb_and_path, std::string_view re
   if (!reply_.keeps_connection()) connection_.reset();
   reply_ = {};
   BERTH_TRY(Connect());
+  RenewToken();
   next_leader_check_ = Clock::now() + kLeaderCheckInterval;
   const auto written = connection_->Write(fmt::format(
       "{} HTTP/1.1\r\nHost: {}\r\n{}{}", verb_and_path,
@@ -209,6 +214,14 @@ Result<> Client::CheckLeader() {
   return Drop({ErrorCode::kUnavailable, "another server has taken over"});
 }
 
+bool Client::RenewToken() {
+  // A pipe, as from `<(command)`, can be read only once.
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(target_.token_file, ignored)) return false;
+  const Result<std::string> token = ReadTokenFile(target_.token_file);
+  return token && std::exchange(target_.token, *token) != *token;
+}
+
 Result<> Client::ReadToEnd(Deadline deadline) {
   while (!reply_.complete()) {
     BERTH_ASSIGN(const bool arrived, ReadMore(deadline, -1));
@@ -230,7 +243,10 @@ std::unexpected<Error> Client::Refusal(const std::string& bytes) {
   }
   was_refused_ = true;
   Error error = schema::FromMessage(message);
-  if (error.code == ErrorCode::kUnauthenticated && target_.token.empty() && !target_.folder) {
+  if (error.code == ErrorCode::kUnauthenticated && RenewToken()) {
+    error = {ErrorCode::kUnavailable, "the token has been replaced by a new one"};
+  } else if (error.code == ErrorCode::kUnauthenticated && target_.token.empty() &&
+             !target_.folder) {
     error.message = "this server needs a token: set BERTH_TOKEN to one from `berth token create`";
   } else if (error.code == ErrorCode::kUnauthenticated && !target_.name.empty()) {
     error.message += fmt::format("\n`berth login {}` saves another token", target_.name);

@@ -72,6 +72,7 @@ class Client {
     std::vector<ServerAddress> addresses;
     Leader leader;
     std::string token;
+    std::string token_file;
     std::string ca_file;
     // Under which `berth login` saved it, if it did.
     std::string name;
@@ -92,6 +93,8 @@ class Client {
   Result<bool> ReadMore(Deadline deadline, int wake_fd);
   Result<> ReadToEnd(Deadline deadline);
   Result<> CheckLeader();
+  // True if the token's file now holds another, as a pod's does every hour.
+  bool RenewToken();
   std::unexpected<Error> Refusal(const std::string& bytes);
   // Gives up the connection.
   std::unexpected<Error> Drop(Error error);

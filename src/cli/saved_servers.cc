@@ -13,25 +13,16 @@
 namespace berth::cli {
 namespace {
 
-Result<std::string> ReadTokenFile(const std::string& path) {
-  BERTH_ASSIGN(const std::string text, ReadFile(path));
-  std::string token(Trim(text));
-  if (token.empty() || Printable(token) != token) {
-    return Invalid("{} does not hold a token: it must have just that, on one line", path);
-  }
-  return token;
-}
-
 Result<RemoteServer> WithVariables(const std::string& address) {
   RemoteServer server{"", address, Variable("BERTH_TOKEN"), Variable("BERTH_CA_FILE")};
   if (Printable(server.token) != server.token) {
     return Invalid("BERTH_TOKEN has a control character: set it to just the token");
   }
-  const std::string file = Variable("BERTH_TOKEN_FILE");
-  if (file.empty()) return server;
+  server.token_file = Variable("BERTH_TOKEN_FILE");
+  if (server.token_file.empty()) return server;
   if (!server.token.empty())
     return Invalid("BERTH_TOKEN and BERTH_TOKEN_FILE are both set: unset one");
-  BERTH_ASSIGN(server.token, ReadTokenFile(file));
+  BERTH_ASSIGN(server.token, ReadTokenFile(server.token_file));
   return server;
 }
 
@@ -61,7 +52,8 @@ Result<std::optional<RemoteServer>> ChooseServer(const Invocation& invocation) {
 }
 
 Result<RemoteServer> ToRemote(const internal::SavedServer& saved) {
-  RemoteServer server{saved.name(), saved.address(), saved.token(), saved.ca_file()};
+  RemoteServer server{saved.name(), saved.address(), saved.token(), saved.ca_file(),
+                      saved.token_file()};
   if (saved.has_token_file()) {
     BERTH_ASSIGN(server.token, ReadTokenFile(saved.token_file()));
   }
@@ -69,6 +61,15 @@ Result<RemoteServer> ToRemote(const internal::SavedServer& saved) {
     return Invalid("the token has a control character: give `berth login` just the token");
   }
   return server;
+}
+
+Result<std::string> ReadTokenFile(const std::string& path) {
+  BERTH_ASSIGN(const std::string text, ReadFile(path));
+  std::string token(Trim(text));
+  if (token.empty() || Printable(token) != token) {
+    return Invalid("{} does not hold a token: it must have just that, on one line", path);
+  }
+  return token;
 }
 
 Result<std::string> SavedServersPath() {

@@ -21,12 +21,15 @@ struct RemoteServer {
   std::string address;
   std::string token;
   std::string ca_file;
+  // Where the token was read, if in a file.
+  std::string token_file;
 };
 
 // By the flags, else the environment, else the saved choice. Nothing for a server on this machine.
 Result<std::optional<RemoteServer>> ChooseServer(const Invocation& invocation);
 // Reads its token's file, if it has one.
 Result<RemoteServer> ToRemote(const internal::SavedServer& saved);
+Result<std::string> ReadTokenFile(const std::string& path);
 
 Result<std::string> SavedServersPath();
 // None if there is no file. One that others can read is refused.
