@@ -74,6 +74,7 @@ JobRecord ShownTo(const Principal& reader, JobRecord job) {
   if (reader.MayActFor(job.definition.owner(), job.definition.spec().queue())) return job;
   HideWhatItRuns(*job.definition.mutable_spec());
   for (v1::Transition& change : *job.status.mutable_history()) CutQuotation(change.state(), change);
+  for (std::string& warning : *job.status.mutable_warnings()) CutQuotation(warning);
   for (v1::Attempt& attempt : *job.status.mutable_attempts()) {
     CutQuotation(v1::Job::stopping, attempt);
     for (v1::Replica& replica : *attempt.mutable_replicas()) replica.clear_message();

@@ -189,7 +189,12 @@ std::optional<core::Explanation> Queries::FactsOf(const Principal& reader, const
   if (!facts) return facts;
   AllowForGrace(controller_.attempts().LongestStop(), *facts);
   AllowForCap(controller_.rules(), job, facts->remedies);
-  HideUnseen(reader, controller_.jobs(), *facts);
+  // A bridge passes this on to another system, whose readers are of the job's queue only.
+  const auto only_its_queue = [&job] {
+    Scope scope{.queues = {{job.definition.spec().queue(), Role::kViewer}}};
+    return Principal{.scope = std::make_shared<Scope>(std::move(scope))};
+  };
+  HideUnseen(reader.bridge.empty() ? reader : only_its_queue(), controller_.jobs(), *facts);
   return facts;
 }
 

@@ -1,3 +1,4 @@
+#include "control/discretion.h"
 #include "control/testing/service_fixture.h"
 
 namespace berth::control {
@@ -103,6 +104,18 @@ TEST_F(TenantsTest, ExplanationsNameOnlyJobsThatTheReaderSees) {
               HasSubstr("would delay a job of another queue"));
 }
 
+TEST_F(TenantsTest, ABridgeIsToldOnlyOfJobsInTheSameQueue) {
+  BecomeBo();
+  Submit(R"("gpus": 8, "time": "1h")");
+  const JobId reserved = SubmitWhole(R"("time": "1h")");
+  caller_ = {.name = "ada", .role = Role::kUser, .bridge = "clearml"};
+  const JobId apart = Submit(R"("gpus": 8, "time": "5h", "queue": "vision")");
+  const JobId beside = Submit(R"("gpus": 8, "time": "5h", "queue": "speech")");
+  EXPECT_EQ(Job(apart).message(), "the room is reserved for a job of another queue");
+  EXPECT_THAT(Why(apart).waits_for(), IsEmpty());
+  EXPECT_THAT(Why(beside).waits_for(), ElementsAre(reserved));
+}
+
 TEST_F(TenantsTest, AReservationCountsTheUnseenJobsThatItWaitsFor) {
   BecomeBo();
   const JobId running = Submit(R"("gpus": 8, "time": "1h")");
@@ -155,6 +168,17 @@ TEST_F(TenantsTest, OthersInTheQueueSeeNeitherWhatAJobRunsNorWhatItSaid) {
   Become("cy", {{"vision", Role::kUser}, {"speech", Role::kOperator}});
   EXPECT_THAT(all_seen(), Not(HasSubstr("hunter2")));
   EXPECT_EQ(Job(id).message(), "rank 0 on b exited with code 1");
+}
+
+TEST_F(TenantsTest, OthersInTheQueueDoNotSeeWhatAWarningQuotes) {
+  JobRecord job;
+  job.definition.set_owner("ada");
+  job.definition.mutable_spec()->set_queue("vision");
+  job.status.add_warnings("its pods are not checked: KEY=hunter2 is not allowed");
+  BecomeAda();
+  EXPECT_THAT(ShownTo(caller_, job).status.warnings(), ElementsAre(HasSubstr("hunter2")));
+  Become("cy", {{"vision", Role::kUser}});
+  EXPECT_THAT(ShownTo(caller_, job).status.warnings(), ElementsAre("its pods are not checked"));
 }
 
 TEST_F(TenantsTest, AMoveTakesTheSameRoleInBothQueues) {

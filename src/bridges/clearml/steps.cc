@@ -154,11 +154,7 @@ void ClearmlBridge::Wait(const pull::Item& item, const v1::Job& job, const Callb
   const auto say = [this, id = item.id(), mark, done](const v1::Explanation& why) {
     Say(id, why.reason(), fmt::format("{}job {}", mark, why.message()), done);
   };
-  // The answer goes to ClearML, whose readers are of this queue only.
-  control::Principal reader = OwnerOf(item);
-  reader.scope =
-      std::make_shared<control::Scope>(control::Scope{.queues = {{job.queue(), reader.role}}});
-  service().ExplainJob(reader, request, control::Then(done, say));
+  service().ExplainJob(OwnerOf(item), request, control::Then(done, say));
 }
 
 void ClearmlBridge::AwaitRepair(pull::Item& item, const v1::Job& job, const Callback<>& done) {
