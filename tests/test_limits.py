@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import socket
 import ssl
 import struct
@@ -139,6 +140,27 @@ def test_a_full_grpc_port_refuses_until_a_call_ends(api, held):
     wait_for(lambda: late.refusal() is None, "the connection to be let in")
 
 
+def test_an_agent_gets_in_on_a_port_that_users_have_filled(api, held, make_agent):
+    *busy, late = [Channel(api.over_tcp("user", f"user{n}"), held) for n in range(CONNECTIONS + 1)]
+    streams = [channel.watch() for channel in busy]
+    assert_grpc_exhausted(late.refusal(), "limits.connections")
+    assert make_agent(api.server, "box").status()["connected"]
+    assert all(stream.is_active() for stream in streams)
+
+
+def test_with_few_open_files_one_user_still_cannot_fill_a_port(api, held):
+    resource.prlimit(api.server.process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
+    api.server.configure(MACHINE | {"queues": [{"name": "marker"}]})
+    wait_for(lambda: "marker" in api.server.cli("queues").stdout, "the config to apply")
+    ada = api.over_tcp("user", "ada")
+    # A stream that has an event to give opens without delay.
+    api.submit("true")
+    for _ in range(64):
+        assert held.enter_context(ada.open("GET", "/v1/events?after=0")).status == 200
+    assert_exhausted(ada, "/v1/events", "limit on open files")
+    assert api.over_tcp("user", "bob").get("/v1/jobs")
+
+
 def test_an_operator_gets_in_on_a_socket_that_users_have_filled(make_server, held):
     need(os.geteuid() == 0, "acting as others needs root")
     server = make_server("--shared", config=TIGHT, single_user=False)
@@ -197,6 +219,24 @@ def test_slow_senders_of_large_bodies_are_given_up_and_others_served(api, held):
     [refusal] = wait_for(refusals, "one of nine to be refused")
     assert refusal.startswith(b"HTTP/1.1 429") and b"512Mi" in refusal
     assert user.output(user.submit("echo served")) == b"served\n"
+
+
+def test_many_small_stalled_bodies_do_not_displace_anothers_large_one(api, held):
+    user = api.over_tcp("user")
+    host, port = user.address.split(":")
+
+    def announce(size, source):
+        sender = held.enter_context(socket.create_connection((host, port), 60, (source, 0)))
+        head = f"POST /v1/jobs HTTP/1.1\r\nAuthorization: Bearer {user.token}\r\n"
+        sender.sendall(f"{head}Expect: 100-continue\r\nContent-Length: {size}\r\n\r\n".encode())
+        assert sender.recv(25) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        return sender
+
+    for _ in range(51):
+        announce(10 * MIB, "127.0.0.2")
+    honest = announce(11 * MIB, "127.0.0.1")
+    honest.sendall(b'{"command": "true"}'.ljust(11 * MIB))
+    assert honest.recv(12) == b"HTTP/1.1 200"
 
 
 def test_a_token_that_leaves_its_grpc_answers_unread_is_refused(api, held):

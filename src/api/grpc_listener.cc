@@ -84,11 +84,11 @@ Result<> GrpcListener::Serve(Fd listener) {
   return {};
 }
 
-Result<Subscription> GrpcListener::Use(const std::string& endpoint) {
+Result<Subscription> GrpcListener::Use(const std::string& endpoint, bool always) {
   const auto found = connections_.find(endpoint);
   // Its client has just left, or has closed its sending half.
   if (found == connections_.end()) return nullptr;
-  BERTH_TRY(found->second.seat->Use());
+  BERTH_TRY(found->second.seat->Use(always));
   return Subscription(nullptr, [weak = std::weak_ptr(found->second.seat)](void*) {
     if (const auto seat = weak.lock()) seat->EndUse();
   });

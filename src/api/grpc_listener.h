@@ -36,8 +36,9 @@ class GrpcListener {
   void StopAccepting() { accepting_.reset(); }
   void SetLimit(size_t connections) { room_.SetLimit(connections); }
 
-  // Keeps the connection from `endpoint` in use until the subscription is dropped.
-  Result<Subscription> Use(const std::string& endpoint);
+  // Keeps the connection from `endpoint` in use until the subscription is dropped. Past the limit
+  // it fails, unless `always`.
+  Result<Subscription> Use(const std::string& endpoint, bool always);
 
  private:
   struct Connection {

@@ -327,7 +327,7 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
     return Reactor::Begin(*context, events_);
   }
 
-  Result<Subscription> Admit(const Incoming& incoming) {
+  Result<Subscription> Admit(const Incoming& incoming, bool is_agent) {
     const auto unread = unread_.find(incoming.credentials.authorization);
     if (unread != unread_.end() && unread->second > kMostUnreadBytes) {
       return Fail(ErrorCode::kExhausted,
@@ -335,7 +335,8 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
                   "calls",
                   FormatBytes(kMostUnreadBytes));
     }
-    return listener_->Use(incoming.endpoint);
+    // An agent that users kept out for long enough would lose its jobs.
+    return listener_->Use(incoming.endpoint, /*always=*/is_agent);
   }
 
   void Serve(const std::shared_ptr<Reactor>& reactor, Incoming incoming) {
@@ -343,7 +344,8 @@ class GenericServer final : public GrpcServer, private grpc::CallbackGenericServ
     const auto call = std::make_shared<GrpcCall>(reactor, method.has_value(), unread_,
                                                  incoming.credentials.authorization);
     calls_.emplace(reactor.get(), call);
-    Result<Subscription> use = Admit(incoming);
+    Result<Subscription> use =
+        Admit(incoming, method && (*method)->least_role == control::Role::kAgent);
     if (!use) return call->Fail(use.error());
     call->KeepWhileServed(*std::move(use));
     if (!method) return dispatcher_.Refuse(method.error(), incoming.credentials, call);

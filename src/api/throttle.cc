@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "net/connection_room.h"
 #include "schema/config_rules_limits.h"
 
 namespace berth::api {
@@ -43,6 +44,11 @@ double Allowances::OwedAt(const Debt& debt, Time now) const {
 
 void Throttle::Configure(const v1::LimitsConfig& config) {
   most_streams_ = schema::StreamLimit(config);
+  // A low limit on open files leaves fewer connections than the config has, and one user must not
+  // take them all.
+  const size_t connections = net::AffordableConnections(schema::ConnectionLimit(config));
+  lacks_files_ = connections <= most_streams_;
+  if (lacks_files_) most_streams_ = static_cast<uint32_t>(connections / 2);
   const uint32_t per_second =
       config.has_requests_per_second() ? config.requests_per_second() : kUsualRequestsPerSecond;
   if (std::exchange(per_second_, per_second) == per_second) return;
@@ -62,8 +68,8 @@ Result<Subscription> Throttle::OpenStream(const std::string& user) {
   if (open >= most_streams_) {
     return TryInASecond(fmt::format(
         "{} has {} waits, streams and sessions open, which is the limit: close some, or ask an "
-        "operator to raise limits.streamsPerUser",
-        user, open));
+        "operator to raise {}",
+        user, open, lacks_files_ ? "the server's limit on open files" : "limits.streamsPerUser"));
   }
   ++open;
   return Subscription(nullptr, [streams = streams_, user](void*) {

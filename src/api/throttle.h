@@ -52,6 +52,7 @@ class Throttle {
   Loop& loop_;
   uint32_t per_second_ = 0;
   uint32_t most_streams_ = 0;
+  bool lacks_files_ = false;
   Allowances requests_{0, 0};
   // Shared, since a call may outlive this.
   std::shared_ptr<StreamCounts> streams_ = std::make_shared<StreamCounts>();

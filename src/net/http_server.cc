@@ -45,13 +45,15 @@ class HttpServer::Connection final : public ServerReply,
         stream_(std::move(stream)),
         seat_(room.Enter(NameOf(stream_->peer()), [this] { Close(); })) {}
 
+  const Peer& peer() const { return stream_->peer(); }
   uint64_t unfinished_bytes() const { return unfinished_bytes_; }
 
   void GiveUp() {
     if (!AwaitsInput()) return Close();
-    Refuse(429, fmt::format("the server holds over {} of unfinished requests and replies, and this "
-                            "is the largest: try again, or send it in parts",
-                            FormatBytes(static_cast<int64_t>(limits_.unfinished_bytes))));
+    Refuse(429,
+           fmt::format("the server holds over {} of unfinished requests and replies, and this "
+                       "is the largest of the client that has most: try again, or send it in parts",
+                       FormatBytes(static_cast<int64_t>(limits_.unfinished_bytes))));
   }
 
   void AwaitRequest() {
@@ -345,8 +347,20 @@ void HttpServer::SetConnectionLimit(size_t connections) {
 
 void HttpServer::ShedLargest() {
   while (unfinished_bytes_ > limits_.unfinished_bytes) {
-    const auto size = [](const auto& entry) { return entry.first->unfinished_bytes(); };
-    std::ranges::max_element(connections_, {}, size)->first->GiveUp();
+    struct Holding {
+      uint64_t bytes = 0;
+      Connection* largest = nullptr;
+    };
+    std::unordered_map<std::string, Holding> by_peer;
+    for (const auto& [connection, owner] : connections_) {
+      const uint64_t bytes = connection->unfinished_bytes();
+      if (bytes == 0) continue;
+      Holding& held = by_peer[NameOf(connection->peer())];
+      if (held.bytes == 0 || bytes > held.largest->unfinished_bytes()) held.largest = connection;
+      held.bytes += bytes;
+    }
+    const auto size = [](const auto& entry) { return entry.second.bytes; };
+    std::ranges::max_element(by_peer, {}, size)->second.largest->GiveUp();
   }
   shedding_.reset();
 }

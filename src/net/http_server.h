@@ -79,7 +79,7 @@ struct HttpLimits {
   uint32_t header_bytes = 32 * 1024;
   uint64_t body_bytes = uint64_t{64} * 1024 * 1024;
   // Of all bodies that are still arriving and all whole replies that are not yet taken. Past it the
-  // largest are given up.
+  // peer that has most gives up its largest.
   uint64_t unfinished_bytes = uint64_t{512} * 1024 * 1024;
   // For a request's headers, and for each pause in its body. A reply may take any time.
   Duration request_timeout = std::chrono::seconds(30);

@@ -49,6 +49,33 @@ TEST(LimitsTest, ReplicasAndIndices) {
   EXPECT_THAT(RefusalIn(ParseArray("0-4294967295:2")), testing::HasSubstr("at most 1000000"));
 }
 
+TEST(LimitsTest, RolesGpusDependenciesAndRetries) {
+  v1::JobSpec job;
+  const auto add_role = [&job] {
+    v1::Role& role = *job.add_roles();
+    role.set_name(fmt::format("role{}", job.roles_size()));
+    role.add_command("true");
+  };
+  for (int i = 0; i < 64; ++i) add_role();
+  job.mutable_roles(0)->set_gpus("1024");
+  for (int i = 1; i <= 10'000; ++i) job.add_after(std::to_string(i));
+  job.set_retries(1000);
+  EXPECT_EQ(RefusalIn(CheckJob(job)), "");
+
+  const v1::JobSpec at_the_bounds = job;
+  add_role();
+  EXPECT_THAT(RefusalIn(CheckJob(job)), testing::HasSubstr("at most 64 roles"));
+  job = at_the_bounds;
+  job.mutable_roles(0)->set_gpus("1025");
+  EXPECT_THAT(RefusalIn(CheckJob(job)), testing::HasSubstr("at most 1024"));
+  job = at_the_bounds;
+  job.add_after("10001");
+  EXPECT_THAT(RefusalIn(CheckJob(job)), testing::HasSubstr("at most 10000"));
+  job = at_the_bounds;
+  job.set_retries(1001);
+  EXPECT_THAT(RefusalIn(CheckJob(job)), testing::EndsWith("at most 1000"));
+}
+
 TEST(LimitsTest, Batches) {
   v1::SubmitJobsRequest batch;
   for (int i = 0; i < 100'000; ++i) batch.add_jobs();
