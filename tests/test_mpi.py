@@ -98,7 +98,9 @@ def test_in_containers_on_an_agent(make_server, make_agent, tmp_path):
         server = make_server("--grpc-listen", "127.0.0.1:0", "--backend", "none")
         machine = {"cpu": 8, "gpus": 0, "containers": podman.config}
         agent = make_agent(server, "box", config={"machine": machine}, env=podman.env)
-        script = write_script(tmp_path, SURVEY + "srun sh -c 'echo $ORIGIN'")
+        script = write_script(
+            tmp_path, SURVEY + "srun --container-image=other sh -c 'echo $ORIGIN'"
+        )
         flags = ["--image", IMAGE, "--sync", tmp_path, script]
         wait_for(
             lambda: server.cli("run", "--dry-run", *flags, check=False).returncode == 0,

@@ -14,7 +14,8 @@ from harness import BUILD, Server, need, wait_for
 from harness.processes import ESCAPING_TREE, alive, wait_for_tree
 from harness.sbatch import check_common_styles, check_warning_and_requeue, warn_now, write_script
 
-CONFIG = {"machine": {"cpu": 64, "memory": "256Gi", "gpus": 8}, "scheduling": {"grace": "2s"}}
+MACHINE = {"cpu": 64, "memory": "256Gi", "gpus": 8, "gpuType": "a100", "labels": {"ssd": "true"}}
+CONFIG = {"machine": MACHINE, "scheduling": {"grace": "2s"}}
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +50,9 @@ def test_the_script_runs_once_and_srun_passes_on_its_surroundings(sbatch, tmp_pa
         echo fed | srun -l sh -c 'echo $BERTH_REPLICA "$A" ${B-none} ${PWD##*/} $(umask; cat)' |
           sort
         srun -n1 --export=A,C=3 sh -c 'echo "$A" $B $C'
+        srun -n1 --export=C=4,ALL sh -c 'echo "$A" $B $C'
         srun -N2 -n2 -o 'out/%s-%t' sh -c 'echo $SLURM_PROCID; exit $((SLURM_PROCID + 3))'
-        echo "code $?" $(cat out/2-0 out/2-1)
+        echo "code $?" $(cat out/3-0 out/3-1)
         srun -n1 missing-program
         """,
         arguments=["a b", "--c"],
@@ -60,10 +62,42 @@ def test_the_script_runs_once_and_srun_passes_on_its_surroundings(sbatch, tmp_pa
         "2 [a b] ",
         *(f"{task}: {replica} x  y none in 0027 fed" for task, replica in enumerate([0, 0, 1])),
         "x  y b 3",
+        "x  y 4",
         "code 4 0 1",
     ]
     assert "task 1: Exited with exit code 4" in done.stderr
     assert done.returncode == 127 and "missing-program" in done.stderr
+
+
+def test_tasks_get_the_scripts_limits(sbatch):
+    text = "#SBATCH -N2\nulimit -S -s 4000 -n 300; srun bash -c 'echo $(ulimit -s; ulimit -n)'"
+    assert sbatch(text, shell="/bin/bash").stdout == "4000 300\n" * 2
+
+
+def test_hostname_names_the_callers_own_node(sbatch):
+    done = sbatch(
+        """
+        #SBATCH -N2
+        srun -N1 -x $(hostname) sh -c 'echo $BERTH_REPLICA
+                                       srun -w $(hostname) printenv BERTH_REPLICA'
+        berth-rsh $(hostname) printenv BERTH_REPLICA
+        """
+    )
+    assert done.stdout.split() == ["1", "1", "0"], done.stderr
+
+
+def test_squeue_tells_a_job_of_itself(sbatch):
+    done = sbatch(
+        """
+        #SBATCH -J fit -N2 -t 2-1
+        squeue -h -j $SLURM_JOB_ID -o '%.8j|%D|%l'
+        squeue --job=$SLURM_JOB_ID -O TimeLimit,state:9
+        squeue -hj$SLURM_JOB_ID --format %L | cut -c1-3
+        squeue -j 1$SLURM_JOB_ID || squeue -j $SLURM_JOB_ID -o %q || squeue -u me || echo refused
+        """
+    )
+    expected = ["fit|2|2-01:00:00", "TIMELIMIT STATE", "2-01:00:00 RUNNING", "2-0", "refused"]
+    assert done.stdout.splitlines() == expected, done.stderr
 
 
 def test_any_interpreter_will_do_and_bash_keeps_srun(sbatch):
@@ -109,6 +143,30 @@ def test_a_dependency_and_a_whole_node(server, sbatch):
     first = int(sbatch("exit 1", verb="submit").stdout)
     done = sbatch(f"#SBATCH -d afternotok:{first} -N2 --exclusive\necho $SLURM_JOB_CPUS_PER_NODE")
     assert done.stdout == "32(x2)\n"
+
+
+def test_a_feature_is_a_gpu_type_or_a_label(server, sbatch):
+    number = int(sbatch("#SBATCH -G1 -C gpu&ssd&H100|A100\ntrue", verb="submit").stdout)
+    role = server.wait(number, "succeeded")["spec"]["roles"][0]
+    assert (role["gpuType"], role["nodeSelector"]) == (["a100"], {"ssd": "true"})
+    assert sbatch("#SBATCH -G a100:1 -C a100\ntrue").returncode == 0
+    for directives in ("-G1 -C h100", "-C a100", "-C gpu"):
+        done = sbatch(f"#SBATCH {directives}\ntrue", verb="submit")
+        assert done.returncode == 1 and "job.sbatch:2: --constraint: " in done.stderr
+
+
+def test_a_singleton_waits_for_every_unfinished_job_of_its_name(server, sbatch, tmp_path):
+    text = "#SBATCH -J {} -d singleton\nuntil [ -e go ]; do sleep 0.05; done"
+    first, second, other, third = (
+        int(sbatch(text.format(name), verb="submit").stdout) for name in ["a", "a", "b", "a"]
+    )
+    server.cli("cancel", second)
+    for number in (first, other):
+        server.wait(number, "running")
+    assert server.job(third)["reason"] == "dependency"
+    (tmp_path / "go").touch()
+    for number in (first, other, third):
+        server.wait(number, "succeeded")
 
 
 def test_steps_that_divide_the_job_take_turns_on_its_gpus(sbatch, tmp_path):
@@ -178,14 +236,14 @@ def test_without_b_the_tasks_are_warned_and_no_requeue_is_final(server, sbatch):
     text = """
         #SBATCH -N2 -t 60 --signal=USR2@600 --no-requeue
         srun sh -c 'trap "echo warned; exit" USR2; echo up; while :; do sleep 0.05; done'
-        scontrol requeue $SLURM_JOB_ID || scancel 1$SLURM_JOB_ID || squeue || exit 199
+        scontrol requeue $SLURM_JOB_ID || scancel 1$SLURM_JOB_ID || sacct || exit 199
         """
     number = int(sbatch(text, verb="submit").stdout)
     warn_now(server, number, tasks=2)
     assert server.wait(number)["exitCode"] == 1
     done = server.cli("logs", number)
     assert done.stdout.count("warned") == 2
-    for refusal in ("--no-requeue", "only itself", "squeue: error", "199"):
+    for refusal in ("--no-requeue", "only itself", "sacct: error", "199"):
         assert refusal in done.stderr
 
 

@@ -6,7 +6,7 @@ berth_library(cli
           port_forward_verb.cc raw_terminal.cc relay.cc replica_choice.cc session.cc submission.cc
           submit_verbs.cc sync.cc table.cc terminal.cc verbs.cc wait_verb.cc waiting.cc
           completion.cc jgf.cc manual.cc servers.cc verb_reference.cc
-          sbatch_job.cc sbatch_script.cc sbatch_size.cc
+          sbatch_job.cc sbatch_lookup.cc sbatch_script.cc sbatch_size.cc
   PUBLIC berth_schema berth_shim_slurm
   PRIVATE berth_base64 berth_digest Boost::json CLI11::CLI11 OpenSSL::SSL ZLIB::ZLIB)
 target_sources(berth_cli PRIVATE access_verbs.cc login_verbs.cc saved_servers.cc)

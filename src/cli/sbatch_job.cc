@@ -39,6 +39,10 @@ Result<> ReadPartition(const std::string& value, SbatchJob& job) {
 Result<> ReadDependency(const std::string& value, SbatchJob& job) {
   if (value.contains('?')) return Invalid("a job waits for all its dependencies, not for any one");
   for (const std::string& term : shim::Pieces(value, ",")) {
+    if (term == "singleton") {
+      job.singleton = true;
+      continue;
+    }
     shim::Words ids = shim::Pieces(term, ":");
     if (ids.size() == 1 && ParseNumber<uint64_t>(ids[0])) ids.insert(ids.begin(), "afterany");
     const std::string kind = ids.size() > 1 ? ids[0] : "";
@@ -87,12 +91,16 @@ Result<> ReadExport(const std::string& value, SbatchJob& job) {
 Result<> ReadConstraint(const std::string& value, SbatchJob& job) {
   for (const std::string& term : shim::Pieces(value, "&,")) {
     const size_t equals = term.find('=');
-    if (equals == std::string::npos || term.contains('|')) {
+    if (term.find_first_of(equals == std::string::npos ? "[]()*" : "|") != std::string::npos) {
       return Invalid(
-          "nodes have labels, not features: write KEY=VALUE, or replace it with the flag "
-          "--gpu-type or --node-selector");
+          "write features or KEY=VALUE, joined by &, or replace it with the flag --gpu-type or "
+          "--node-selector");
     }
-    (*job.spec.mutable_node_selector())[term.substr(0, equals)] = term.substr(equals + 1);
+    if (equals == std::string::npos) {
+      job.features.push_back(term);
+    } else {
+      (*job.spec.mutable_node_selector())[term.substr(0, equals)] = term.substr(equals + 1);
+    }
   }
   return {};
 }
@@ -218,20 +226,22 @@ constexpr auto kSizeOptions = std::to_array<std::array<std::string_view, 2>>({
 });
 
 std::string_view AlternativeTo(std::string_view option) {
-  if (option.contains("container")) return ": leave it out, and give the flag --image";
+  if (option.contains("container")) return ": replace it with the flag --image";
   if (option == "wait") return ": leave it out, and use `berth run`";
   if (option == "hold") return ": leave it out, and use `berth hold`";
   if (option == "test-only") return ": leave it out, and give the flag --dry-run";
   return ": leave it out";
 }
 
-Result<> JudgeDirectives(const SbatchScript& script, SbatchJob& job) {
+Result<> JudgeDirectives(const SbatchScript& script, bool has_image, SbatchJob& job) {
   for (const Directive& directive : script.directives) {
-    if (directive.fate == shim::Fate::kRefused) {
+    if (has_image && directive.name == "container-image") continue;
+    const bool is_replaced = has_image && directive.name.contains("container");
+    if (directive.fate == shim::Fate::kRefused && !is_replaced) {
       return Invalid("{}Berth cannot honour this{}", script.Where(directive),
                      AlternativeTo(directive.name));
     }
-    if (directive.fate == shim::Fate::kRemarked) {
+    if (directive.fate == shim::Fate::kRemarked || is_replaced) {
       job.warnings.push_back(script.Where(directive) + "this has no effect under Berth");
     }
     if (directive.name.ends_with("requeue")) {
@@ -265,7 +275,10 @@ Result<SbatchJob> SbatchJob::From(const SbatchScript& script, const Invocation& 
                                   uint32_t least_nodes) {
   SbatchJob job{.warnings = script.warnings};
   job.spec.mutable_slurm()->set_script(EscapeRawBytes(script.text));
-  BERTH_TRY(JudgeDirectives(script, job));
+  BERTH_TRY(JudgeDirectives(script, invocation.Has("image"), job));
+  if (invocation.Has("image")) {
+    (*job.spec.mutable_env())[shim::kImageVariable] = EscapeRawBytes(invocation.Get("image"));
+  }
   for (const SbatchRule& rule : kSbatchRules) {
     const Directive* directive = script.Last(rule.option);
     const auto is_given = [&](const char* flag) { return flag != nullptr && invocation.Has(flag); };

@@ -28,6 +28,9 @@ struct SbatchJob {
   bool inherits_environment = true;
   // Its tasks could be spread over more nodes.
   bool may_spread = false;
+  // These two are left for LookUpDirectives. A feature may be a choice, as in "a100|h100".
+  std::vector<std::string> features;
+  bool singleton = false;
 };
 
 // Where `script` states a field of the job, as from SbatchScript::Where.

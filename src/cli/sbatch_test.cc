@@ -60,7 +60,7 @@ TEST(Sbatch, ReadsTheUsualDirectives) {
 
 TEST(Sbatch, WhatCannotBeHonouredIsRefusedByNameAndLine) {
   for (const char* name :
-       {"--begin=16:00", "--constraint=fast", "--dependency=singleton", "--dependency=after:1",
+       {"--begin=16:00", "--constraint=[a*2&b]", "--dependency=aftercorr:1", "--dependency=after:1",
         "--dependency=afterok:1?afterok:2", "--gres=mps:5", "--hold", "--nodelist=n1", "--mem=4.5G",
         "--time=1h", "--container-image=x", "--partition=a,b", "--distribution=plane=2",
         "--nodes=$N"}) {
@@ -83,6 +83,13 @@ TEST(Sbatch, AFlagReplacesEvenABadDirective) {
   ASSERT_TRUE(job) << job.error().message;
   EXPECT_EQ(job->spec.cpu(), "4");
   EXPECT_FALSE(job->spec.has_gpus() || job->spec.slurm().has_gpus_per_task());
+}
+
+TEST(Sbatch, AnImageReplacesTheContainerDirectives) {
+  const Result<SbatchJob> job =
+      ReadSbatch("--container-image=a --container-mounts=/b:/b", {.flags = {{"image", {"c"}}}});
+  ASSERT_TRUE(job) << job.error().message;
+  EXPECT_THAT(job->warnings, ElementsAre(HasSubstr("--container-mounts")));
 }
 
 TEST(Sbatch, OtherLineEndsAreConverted) {

@@ -21,9 +21,8 @@ class Submission {
   const std::vector<v1::JobSpec>& jobs() const { return jobs_; }
   void SetUpload(size_t index, const std::string& id) { jobs_[index].set_upload(id); }
 
-  // What its script has that is not honoured as written.
-  const std::vector<std::string>& warnings() const { return sbatch_.warnings; }
-  bool inherits_environment() const { return sbatch_.inherits_environment; }
+  // Empty without a script.
+  const SbatchJob& sbatch() const { return sbatch_; }
   // The same on more nodes, if its script leaves their number open.
   std::optional<Submission> Spread() const;
 

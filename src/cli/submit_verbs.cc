@@ -17,6 +17,7 @@
 #include "cli/follow.h"
 #include "cli/interrupts.h"
 #include "cli/join.h"
+#include "cli/sbatch_lookup.h"
 #include "cli/submission.h"
 #include "cli/sync.h"
 #include "cli/table.h"
@@ -72,12 +73,14 @@ Result<Response> Deliver(const Invocation& invocation, Client& client, std::stri
 
 // Tasks that no one node could hold are spread over as few as can, as Slurm would spread them.
 Result<v1::SubmitJobResponse> SubmitOrSpread(const Invocation& invocation, Client& client,
-                                             const Submission& submission, size_t index) {
+                                             const Submission& submission, size_t index,
+                                             const v1::JobSpec& added) {
   v1::SubmitJobRequest request;
   *request.mutable_job() = submission.jobs()[index];
+  request.mutable_job()->MergeFrom(added);
   request.set_dry_run(invocation.Has("dry-run"));
   auto response = Deliver<v1::SubmitJobResponse>(invocation, client, "SubmitJob", request,
-                                                 submission.inherits_environment());
+                                                 submission.sbatch().inherits_environment);
   const auto is_too_large = [&client](const Result<v1::SubmitJobResponse>& answer) {
     return !answer && client.was_refused() && answer.error().code == ErrorCode::kRefused &&
            answer.error().field.empty();
@@ -85,14 +88,16 @@ Result<v1::SubmitJobResponse> SubmitOrSpread(const Invocation& invocation, Clien
   const std::optional<Submission> wider =
       is_too_large(response) ? submission.Spread() : std::nullopt;
   if (!wider) return response;
-  auto spread = SubmitOrSpread(invocation, client, *wider, index);
+  auto spread = SubmitOrSpread(invocation, client, *wider, index, added);
   return is_too_large(spread) ? response : spread;
 }
 
 Result<v1::SubmitJobResponse> SubmitOne(const Invocation& invocation, Client& client,
                                         const Submission& submission, size_t index) {
-  for (const std::string& warning : submission.warnings()) Remark("warning: " + warning);
-  auto response = SubmitOrSpread(invocation, client, submission, index);
+  for (const std::string& warning : submission.sbatch().warnings) Remark("warning: " + warning);
+  const auto added = LookUpDirectives(client, submission.sbatch(), submission.jobs()[index]);
+  if (!added) return std::unexpected(submission.Locate(added.error(), index));
+  auto response = SubmitOrSpread(invocation, client, submission, index, *added);
   if (response && !invocation.Has("dry-run")) {
     for (const std::string& remark : response->explanation().advice()) Remark(remark);
   }

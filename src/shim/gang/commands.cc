@@ -14,7 +14,8 @@ namespace {
 
 Outcome<int> Srun(const Briefing& briefing, std::span<const std::string> words) {
   const Variables env = Variables::OfThisProcess();
-  const Outcome<StepPlan> plan = PlanStep(words, {briefing.card, briefing.names, env, Contents});
+  const Outcome<StepPlan> plan =
+      PlanStep(words, {briefing.card, briefing.names, env, Contents, briefing.rank});
   if (!plan) return Failure(plan.error());
   if (!plan->answer.empty()) return WriteFully(STDOUT_FILENO, plan->answer) ? 0 : 1;
   for (const std::string& remark : plan->remarks) {
@@ -31,7 +32,8 @@ Outcome<int> RunInJob(std::string_view name, std::span<const std::string> words)
   if (name == "srun") return Srun(*briefing, words);
   if (name == "scontrol") return Scontrol(*briefing, words);
   if (name == "scancel") return Scancel(*briefing, words);
-  return Failure("this job runs under Berth, which has only srun, scontrol and scancel inside it");
+  if (name == "squeue") return Squeue(*briefing, words);
+  return Failure("under Berth a job has only srun, scontrol, scancel and squeue");
 }
 
 }  // namespace

@@ -95,6 +95,7 @@ class Keeper {
           {Cannot("enter", folder).error(), "; using ", briefing_.start_folder, " instead"});
     }
     env.Set("PWD", CurrentFolder());
+    AdoptLimits(order_.limits);
     Become(order_.command, env);
   }
 

@@ -36,6 +36,7 @@ struct StepOrder {
   std::string gang_folder;
   std::string start_folder;
   uint32_t umask = 0;
+  std::vector<uint64_t> limits;
   // Positions among the replica's: those of all the tasks.
   Numbers gpus;
   bool pmi = false;
@@ -44,7 +45,7 @@ struct StepOrder {
 
   static void Fields(auto& coder, auto& self) {
     coder(self.command, self.changes, self.folder, self.gang_folder, self.start_folder, self.umask,
-          self.gpus, self.pmi, self.leaves_daemons, self.tasks);
+          self.limits, self.gpus, self.pmi, self.leaves_daemons, self.tasks);
   }
 };
 

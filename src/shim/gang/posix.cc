@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <climits>
 #include <csignal>
 #include <tuple>
@@ -14,6 +16,11 @@
 
 namespace berth::shim {
 namespace {
+
+// Not RLIMIT_LOCKS, which tags a replica's processes.
+constexpr std::array kPassedLimits = {RLIMIT_AS,     RLIMIT_CORE,  RLIMIT_CPU,
+                                      RLIMIT_DATA,   RLIMIT_FSIZE, RLIMIT_MEMLOCK,
+                                      RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_STACK};
 
 std::optional<rlimit> usual_files;
 
@@ -75,6 +82,26 @@ void AllowManyFiles() {
   usual_files = files;
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+}
+
+std::vector<uint64_t> OwnLimits() {
+  std::vector<uint64_t> limits;
+  for (const auto resource : kPassedLimits) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limits.push_back((resource == RLIMIT_NOFILE ? usual_files.value_or(limit) : limit).rlim_cur);
+  }
+  return limits;
+}
+
+void AdoptLimits(const std::vector<uint64_t>& limits) {
+  usual_files.reset();
+  for (size_t i = 0; i < std::min(limits.size(), kPassedLimits.size()); ++i) {
+    rlimit limit{};
+    getrlimit(kPassedLimits[i], &limit);
+    limit.rlim_cur = std::min<rlim_t>(limits[i], limit.rlim_max);
+    setrlimit(kPassedLimits[i], &limit);
+  }
 }
 
 void CloseAllBut(int kept) {

@@ -5,9 +5,11 @@
 #include <sys/signalfd.h>
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shim/descriptor.h"
 #include "shim/outcome.h"
@@ -37,6 +39,10 @@ class Signals {
 
 // A gang's connections need more descriptors than is usual. Become undoes this.
 void AllowManyFiles();
+// What `ulimit` has set for this process, without AllowManyFiles.
+std::vector<uint64_t> OwnLimits();
+// Before Become: takes another process's OwnLimits, as far as this one's hard limits allow.
+void AdoptLimits(const std::vector<uint64_t>& limits);
 // After a fork: closes all descriptors but the standard ones and `kept`.
 void CloseAllBut(int kept);
 // After a fork: runs `command`, or says why not and exits as a shell would.

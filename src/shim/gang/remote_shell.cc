@@ -33,7 +33,7 @@ Outcome<StepPlan> PlanRemoteShell(const Briefing& briefing, std::span<const std:
   if (!host.empty()) taken = TakeSshOptions(briefing.card, words = words.subspan(1), plan);
   if (!taken) return Failure(taken.error());
   if (host.empty() || words.empty()) return Failure("give a host and a command");
-  const std::optional<uint32_t> rank = FindNode(briefing.card, briefing.names, host);
+  const std::optional<uint32_t> rank = FindNode(briefing.card, briefing.names, host, briefing.rank);
   if (!rank) {
     return Failure(
         Cat({Quoted(host), " is none of the job's hosts, ", FoldHostlist(briefing.names)}));

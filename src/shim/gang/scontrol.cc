@@ -19,7 +19,7 @@ constexpr int64_t kSecondsInDay = 86400;
 
 // Slurm takes any start of a word that is long enough, in either case.
 bool Abbreviates(std::string_view given, std::string_view word, size_t least) {
-  const auto same = [](char one, char lower) { return (one | 0x20) == lower; };
+  const auto same = [](char one, char other) { return (one | 0x20) == (other | 0x20); };
   return given.size() >= least && std::ranges::equal(given, word.substr(0, given.size()), same);
 }
 
@@ -52,20 +52,88 @@ std::string SlurmDate(int64_t seconds) {
               Decimal(static_cast<unsigned>(day.day()), 2), "T", TimeOfDay(seconds)});
 }
 
+std::string SpanToEnd(const Card& card, int64_t from) {
+  return card.end_seconds == 0 ? "UNLIMITED"
+                               : SlurmSpan(std::max<int64_t>(card.end_seconds - from, 0));
+}
+
+// By its letter in a format of squeue's.
+std::optional<std::string> JobField(const Briefing& briefing, char letter) {
+  const Card& card = briefing.card;
+  const int64_t now = time(nullptr);
+  switch (letter) {
+    case 'i': return Decimal(card.job);
+    case 'j': return card.name;
+    case 'u': return card.owner;
+    case 'P': return card.queue;
+    case 'T': return "RUNNING";
+    case 'D': return Decimal(card.replicas());
+    case 'N': return FoldHostlist(briefing.names);
+    case 'S': return SlurmDate(card.start_seconds);
+    case 'e': return card.end_seconds == 0 ? "Unknown" : SlurmDate(card.end_seconds);
+    case 'M': return SlurmSpan(std::max<int64_t>(now - card.start_seconds, 0));
+    case 'l': return SpanToEnd(card, card.start_seconds);
+    case 'L': return SpanToEnd(card, now);
+    default: return std::nullopt;
+  }
+}
+
+// The same letters, each with the name that --Format has for it.
+constexpr std::string_view kJobFieldNames =
+    "iJOBID jNAME uUSERNAME PPARTITION TSTATE DNUMNODES NNODELIST SSTARTTIME eENDTIME MTIMEUSED "
+    "lTIMELIMIT LTIMELEFT";
+
+std::string JobFieldName(char letter) {
+  for (const std::string& known : Pieces(kJobFieldNames, " ")) {
+    if (known[0] == letter) return known.substr(1);
+  }
+  return "";
+}
+
+// "TimeLeft:12,State" becomes "%L %T".
+std::string FormatOfNames(std::string_view names) {
+  Words fields = Pieces(names, ",");
+  for (std::string& field : fields) {
+    const std::string name = field.substr(0, field.find(':'));
+    field = "%?";
+    for (const std::string& known : Pieces(kJobFieldNames, " ")) {
+      if (Abbreviates(name, known.substr(1), known.size() - 1)) field[1] = known[0];
+    }
+  }
+  return Joined(fields, " ");
+}
+
+// Widths are passed over.
+Outcome<std::string> FormatOwnJob(const Briefing& briefing, std::string_view format,
+                                  bool has_title) {
+  std::string title;
+  std::string line;
+  for (size_t at = 0; at < format.size(); ++at) {
+    if (format[at] != '%') {
+      title += format[at];
+      line += format[at];
+      continue;
+    }
+    at = format.find_first_not_of(".0123456789", at + 1);
+    const auto value = at < format.size() ? JobField(briefing, format[at]) : std::nullopt;
+    if (!value) return Failure("under Berth it knows only %i %j %u %P %T %D %N %S %e %M %l and %L");
+    title += JobFieldName(format[at]);
+    line += *value;
+  }
+  return (has_title ? title + "\n" : "") + line + "\n";
+}
+
 Words DescribeOwnJob(const Briefing& briefing) {
   const Card& card = briefing.card;
-  const bool limited = card.end_seconds != 0;
+  const auto field = [&briefing](char letter) { return JobField(briefing, letter).value_or(""); };
   const std::string& script = briefing.command[0];
   const std::string output = card.output.empty() ? "/dev/stdout" : BatchFile(briefing, card.output);
-  const int64_t run_seconds = std::max<int64_t>(time(nullptr) - card.start_seconds, 0);
   return {Cat({"JobId=", Decimal(card.job), " JobName=", card.name}),
           Cat({"UserId=", card.owner, "(", Decimal(getuid()), ")"}),
           "JobState=RUNNING Reason=None",
           Cat({"Requeue=", card.requeue ? "1" : "0", " Restarts=", Decimal(card.attempt)}),
-          Cat({"RunTime=", SlurmSpan(run_seconds), " TimeLimit=",
-               limited ? SlurmSpan(card.end_seconds - card.start_seconds) : "UNLIMITED"}),
-          Cat({"StartTime=", SlurmDate(card.start_seconds),
-               " EndTime=", limited ? SlurmDate(card.end_seconds) : "Unknown"}),
+          Cat({"RunTime=", field('M'), " TimeLimit=", field('l')}),
+          Cat({"StartTime=", field('S'), " EndTime=", field('e')}),
           "Partition=" + card.queue,
           "NodeList=" + FoldHostlist(briefing.names),
           "BatchHost=" + briefing.names[0],
@@ -82,7 +150,7 @@ Outcome<std::string> DescribeOwnNodes(const Briefing& briefing, const Words& nam
   const Card& card = briefing.card;
   std::string text;
   for (const std::string& name : names) {
-    const std::optional<uint32_t> rank = FindNode(card, briefing.names, name);
+    const std::optional<uint32_t> rank = FindNode(card, briefing.names, name, briefing.rank);
     if (!rank) return Failure(Quoted(name) + " is none of the job's nodes");
     const std::string& host = card.hosts[*rank];
     text += Cat({"NodeName=", name, separator, "CPUTot=", Decimal(CpusOnNode(card)), separator,
@@ -139,6 +207,36 @@ Outcome<int> Scontrol(const Briefing& briefing, std::span<const std::string> wor
   if (briefing.card.attempt >= kMostRequeues) return Failure("the job has had 1,000 attempts");
   const bool has_key = given.size() == 3 && Abbreviates(given[1], "jobid", 3);
   return TellLeader(briefing, Packet::Kind::kRequeue, std::span(given).subspan(has_key ? 2 : 1));
+}
+
+Outcome<int> Squeue(const Briefing& briefing, std::span<const std::string> words) {
+  std::string job;
+  std::string format = "%i %P %j %u %T %M %D %N";
+  bool has_title = true;
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::string word = words[i] == "--noheader" ? "-h" : words[i];
+    if (word.starts_with("-h")) {
+      has_title = false;
+      if (word.erase(1, 1) == "-") continue;
+    }
+    const bool is_long = word.starts_with("--");
+    const std::string option = word.substr(0, is_long ? word.find('=') : 2);
+    std::string value = word.substr(std::min(word.size(), option.size() + (is_long ? 1 : 0)));
+    if (option == word && i + 1 < words.size()) value = words[++i];
+    if (option == "-j" || option == "--job" || option == "--jobs") {
+      job = value;
+    } else if (option == "-o" || option == "--format") {
+      format = value;
+    } else if (option == "-O" || option == "--Format") {
+      format = FormatOfNames(value);
+    } else {
+      return Failure("under Berth it takes only --jobs, --noheader, --format and --Format");
+    }
+  }
+  if (!IsOwnJob(briefing.card, job)) return NotOwnJob(briefing.card);
+  const Outcome<std::string> text = FormatOwnJob(briefing, format, has_title);
+  if (!text) return Failure(text.error());
+  return WriteFully(STDOUT_FILENO, *text) ? 0 : 1;
 }
 
 Outcome<int> Scancel(const Briefing& briefing, std::span<const std::string> words) {

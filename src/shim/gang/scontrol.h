@@ -11,6 +11,7 @@
 namespace berth::shim {
 
 Outcome<int> Scontrol(const Briefing& briefing, std::span<const std::string> words);
+Outcome<int> Squeue(const Briefing& briefing, std::span<const std::string> words);
 Outcome<int> Scancel(const Briefing& briefing, std::span<const std::string> words);
 
 }  // namespace berth::shim

@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
+#include "shim/gang/posix.h"
 #include "shim/slurm/hostlist.h"
 
 namespace berth::shim {
@@ -11,7 +14,7 @@ namespace {
 Words ExportedChanges(const Briefing& briefing, const StepPlan& plan, const Variables& env) {
   Words changes = env.ChangesFrom(briefing.env);
   const Words exports = Pieces(plan.exports, ",");
-  if (exports.empty() || (exports[0] != "ALL" && exports[0] != "all")) {
+  if (std::ranges::count(exports, "ALL") + std::ranges::count(exports, "all") == 0) {
     std::erase_if(changes, [](const std::string& each) { return !each.starts_with("SLURM_"); });
   }
   for (const std::string& entry : exports) {
@@ -70,6 +73,7 @@ std::vector<StepOrder> WriteOrders(const Briefing& briefing, const StepPlan& pla
       .gang_folder = briefing.folder,
       .start_folder = briefing.start_folder,
       .umask = umask(0),
+      .limits = OwnLimits(),
       .pmi = plan.pmi,
       .leaves_daemons = plan.leaves_daemons};
   umask(common.umask);

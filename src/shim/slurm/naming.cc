@@ -1,5 +1,6 @@
 #include "shim/slurm/naming.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -95,13 +96,18 @@ Words NodeNames(const Card& card, std::string_view resolv_conf) {
   return names;
 }
 
-std::optional<uint32_t> FindNode(const Card& card, const Words& names, std::string_view name) {
+std::optional<uint32_t> FindNode(const Card& card, const Words& names, std::string_view name,
+                                 uint32_t own_rank) {
   for (const Words* list : {&names, &card.hosts}) {
     const auto found = std::ranges::find(*list, name);
     if (found != list->end()) return found - list->begin();
   }
   const auto rank = ParseCount(name.substr(name.rfind('-') + 1));
   if (rank && *rank < card.replicas() && name == ReplicaLabel(card, *rank)) return rank;
+  utsname system{};
+  uname(&system);
+  const std::string_view own = system.nodename;
+  if (name == own || name == own.substr(0, own.find('.'))) return own_rank;
   return std::nullopt;
 }
 

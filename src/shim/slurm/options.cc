@@ -20,7 +20,8 @@ constexpr std::string_view kOptionTable =
     "-h--exact -h--overlap -hr=relative -hl-label -hu-unbuffered -hK?kill-on-bad-exit -hW=wait "
     "-h-=jobid -h-=mpi -hE-preserve-env -h-=cpu-bind -h-=cpu_bind -hI?immediate -mX-disable-status "
     "-m--quit-on-interrupt -m-=slurmd-debug -mT=threads -m-=msg-timeout -m-?resv-ports "
-    "-w-=accel-bind -r--multi-prog -r-?pty -r-?bcast -r-=bcast-exclude -r-?send-libs -r-?compress "
+    "-m--whole "
+    "-w-=accel-bind -r--multi-prog -w-?pty -r-?bcast -r-=bcast-exclude -r-?send-libs -r-?compress "
     "-r-=prolog -r-=epilog -r-=task-prolog -r-=task-epilog -r-=het-group -rZ-no-allocate "
     // Nothing to do.
     "m---parsable m---ignore-pbs m--=wait-all-nodes mms-oversubscribe mm--share mm--use-min-nodes "

@@ -14,6 +14,10 @@
 
 namespace berth::shim {
 
+// Set in a job whose submitter has named its image. There srun's container options give way to
+// that.
+inline constexpr const char* kImageVariable = "SLURM_CONTAINER";
+
 enum class Program { kSbatch, kSrun };
 
 enum class Fate : char {

@@ -148,7 +148,7 @@ TEST_F(StepPlanTest, StepsThatShareTheJobGetTheirOwnGpusAndTakeTurns) {
 }
 
 TEST_F(StepPlanTest, SaysWhatItCannotHonour) {
-  for (const char* line : {"--pty", "--multi-prog", "--container-image", "--jobid", "--mpi"}) {
+  for (const char* line : {"--prolog", "--multi-prog", "--container-image", "--jobid", "--mpi"}) {
     EXPECT_THAT(Alone(Cat({line, " 6"})), HasSubstr(line));
   }
   EXPECT_THAT(Alone("-N4"), HasSubstr("needs 4 nodes"));
@@ -156,6 +156,14 @@ TEST_F(StepPlanTest, SaysWhatItCannotHonour) {
   EXPECT_THAT(Alone("--gpus-per-task=3"), HasSubstr("needs 6 GPUs"));
   EXPECT_THAT(Plan("--cpu-bind=cores --jobid 5")->remarks, ElementsAre(HasSubstr("--cpu-bind")));
   EXPECT_THAT(Plan("--cpu_bind=v,none")->remarks, ElementsAre());
+}
+
+TEST_F(StepPlanTest, ContainerOptionsGiveWayToTheJobsImage) {
+  env_.Set(kImageVariable, "own");
+  const Outcome<StepPlan> plan = Plan("--container-image other --container-workdir=/w --pty");
+  ASSERT_TRUE(plan) << plan.error();
+  EXPECT_EQ(plan->folder, "/w");
+  EXPECT_THAT(plan->remarks, ElementsAre(HasSubstr("--container-image"), HasSubstr("--pty")));
 }
 
 TEST(Pmi, RanksMeetAtABarrierAndReadEachOthersValues) {

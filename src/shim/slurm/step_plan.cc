@@ -87,9 +87,13 @@ class Planner {
     for (const Option& option : options_) {
       if (option.fate == Fate::kRemarked) Remark(option.name);
       if (option.fate != Fate::kRefused) continue;
-      const bool is_pyxis = option.name.contains("container");
-      Fail({"--", option.name, " is not available under Berth",
-            is_pyxis ? ": leave it out, and submit the job with --image" : ""});
+      if (!option.name.contains("container")) {
+        Fail({"--", option.name, " is not available under Berth"});
+      } else if (!setting_.env.Find(kImageVariable)) {
+        Fail({"--", option.name, ": tasks run in the job's own image: submit it with --image"});
+      } else if (option.name != "container-workdir") {
+        Remark(option.name);
+      }
     }
     const std::string_view binding = Find("cpu-bind").value_or("no");
     if (!binding.ends_with("none") && !binding.ends_with("no")) Remark("cpu-bind");
@@ -104,7 +108,7 @@ class Planner {
     if (!names) Fail({"--", option, ": ", names.error()});
     Numbers ranks;
     for (const std::string& name : names.value_or(Words())) {
-      const auto rank = FindNode(card_, setting_.names, name);
+      const auto rank = FindNode(card_, setting_.names, name, setting_.rank);
       if (rank && std::ranges::count(ranks, *rank) == 0) ranks.push_back(*rank);
       if (rank || !must_exist) continue;
       Fail({"--", option, ": ", Quoted(name), " is none of the job's nodes, ",
@@ -247,7 +251,7 @@ class Planner {
   }
 
   void ReadConduct() {
-    plan_.folder = Find("chdir").value_or("");
+    plan_.folder = Find(Has("container-workdir") ? "container-workdir" : "chdir").value_or("");
     plan_.exports = Find("export").value_or("ALL");
     plan_.input = Find("input").value_or("all");
     plan_.output = Find("output").value_or("all");

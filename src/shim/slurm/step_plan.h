@@ -68,6 +68,8 @@ struct SrunSetting {
   const Variables& env;
   // For lists of nodes in files.
   std::string (*read_file)(const std::string& path);
+  // Where srun runs.
+  uint32_t rank = 0;
 };
 
 Outcome<StepPlan> PlanStep(std::span<const std::string> words, const SrunSetting& setting);
