@@ -60,6 +60,12 @@ def test_open_mpi_under_srun_fails_rather_than_running_alone(server, programs, t
     assert done.returncode != 0 and not sums(done.stdout) and "PMI" in done.stderr
 
 
+def test_a_task_that_never_reaches_mpi_init_ends_the_step(server, programs, tmp_path):
+    text = f"#SBATCH -N2\nsrun sh -c '[ $SLURM_PROCID = 1 ] || exec {programs / 'mpich'}'"
+    done = server.cli("run", write_script(tmp_path, text), check=False)
+    assert done.returncode != 0 and "task 1 has ended" in done.stderr
+
+
 def test_the_first_replica_decides_the_end(server):
     done = server.cli(
         "run", "--mpi", "-r", 2, "--command", "cat $BERTH_HOSTFILE; exit 3", check=False

@@ -211,7 +211,8 @@ class StepDriver {
                                        : strsignal(WTERMSIG(status))});
     }
     if (status != 0 && plan_.kill_on_bad_exit) End(SIGTERM, "a task has failed");
-    if (pmi_.IsAwaited(task)) End(SIGTERM, "a task has ended without MPI_Finalize");
+    pmi_.OnExit(task);
+    if (!pmi_.failure().empty()) End(SIGTERM, pmi_.failure());
   }
 
   void End(int signal, const std::string& cause) {

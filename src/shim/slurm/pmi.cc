@@ -51,6 +51,19 @@ std::vector<PmiServer::Reply> PmiServer::Feed(uint32_t task, std::string_view by
   return replies;
 }
 
+void PmiServer::OnExit(uint32_t task) {
+  if (ranks_[task].active && failure_.empty()) {
+    failure_ = Cat({"task ", Decimal(task), " has ended without MPI_Finalize"});
+  }
+  absent_ = task;
+  CheckBarrier();
+}
+
+void PmiServer::CheckBarrier() {
+  if (at_barrier_ == 0 || !absent_ || !failure_.empty()) return;
+  failure_ = Cat({"task ", Decimal(*absent_), " has ended, and the others' MPI waits for it"});
+}
+
 PmiServer::Reply PmiServer::Answer(uint32_t task, std::string_view line) {
   const Variables fields(Pieces(line, " "));
   const std::string_view command = fields.Find("cmd").value_or("");
@@ -77,6 +90,7 @@ PmiServer::Reply PmiServer::Answer(uint32_t task, std::string_view line) {
   }
   if (command == "barrier_in") {
     at_barrier_ = (at_barrier_ + 1) % ranks_.size();
+    CheckBarrier();
     return {kEveryTask, at_barrier_ == 0 ? "cmd=barrier_out\n" : ""};
   }
   if (command == "finalize") {

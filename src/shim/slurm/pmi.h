@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,8 +28,7 @@ class PmiServer {
 
   // Takes any bytes that `task` wrote.
   std::vector<Reply> Feed(uint32_t task, std::string_view bytes);
-  // Whether the others may wait for `task` for ever, should it end now.
-  bool IsAwaited(uint32_t task) const { return ranks_[task].active; }
+  void OnExit(uint32_t task);
   // Set once the step has to be ended.
   const std::string& failure() const { return failure_; }
 
@@ -39,10 +39,13 @@ class PmiServer {
   };
 
   Reply Answer(uint32_t task, std::string_view line);
+  void CheckBarrier();
 
   std::vector<Rank> ranks_;
   std::map<std::string, std::string> values_;
   size_t at_barrier_ = 0;
+  // One that has ended, and so will reach no barrier.
+  std::optional<uint32_t> absent_;
   std::string failure_;
 };
 

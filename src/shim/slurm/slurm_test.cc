@@ -172,7 +172,6 @@ TEST(Pmi, RanksMeetAtABarrierAndReadEachOthersValues) {
               HasSubstr("value=(vector,(0,2,2),(2,1,1))\n"));
   EXPECT_TRUE(server.Feed(1, "cmd=init pmi_ver").empty());
   EXPECT_EQ(server.Feed(1, "sion=1\ncmd=put key=k value=a=b\n").size(), 2U);
-  EXPECT_TRUE(server.IsAwaited(1));
   for (uint32_t task = 0; task < 4; ++task)
     EXPECT_TRUE(server.Feed(task, "cmd=barrier_in\n").empty());
   EXPECT_EQ(server.Feed(4, "cmd=barrier_in\n").at(0).task, PmiServer::kEveryTask);
@@ -180,6 +179,24 @@ TEST(Pmi, RanksMeetAtABarrierAndReadEachOthersValues) {
   EXPECT_EQ(server.failure(), "");
   server.Feed(2, "cmd=init pmi_version=2\n");
   EXPECT_THAT(server.failure(), HasSubstr("task 2 needs mpirun"));
+}
+
+TEST(Pmi, NoRankWaitsForOneThatHasEnded) {
+  PmiServer unfinished({0, 0});
+  unfinished.Feed(1, "cmd=init pmi_version=1\n");
+  unfinished.OnExit(1);
+  EXPECT_THAT(unfinished.failure(), HasSubstr("task 1 has ended without MPI_Finalize"));
+
+  PmiServer early({0, 0});
+  early.OnExit(1);
+  EXPECT_EQ(early.failure(), "");
+  early.Feed(0, "cmd=barrier_in\n");
+  EXPECT_THAT(early.failure(), HasSubstr("task 1 has ended"));
+
+  PmiServer late({0, 0});
+  late.Feed(0, "cmd=barrier_in\n");
+  late.OnExit(1);
+  EXPECT_THAT(late.failure(), HasSubstr("task 1 has ended"));
 }
 
 }  // namespace
