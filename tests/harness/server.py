@@ -17,6 +17,8 @@ from harness.daemon import Config, Daemon
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", REPOSITORY / "build/release")).resolve()
+# Only a sanitized build has this folder, whose shim is the usual static one.
+FOR_PODS = BUILD / "for-pods" if (BUILD / "for-pods").exists() else BUILD
 END_STATES = ("succeeded", "failed", "cancelled")
 # No server or agent of a test uses this machine's container engine, unless its config names one.
 os.environ["BERTH_CONTAINER_ENGINE"] = "none"
@@ -65,7 +67,8 @@ class Server(Daemon):
     ) -> None:
         super().__init__(Path(tempfile.mkdtemp(prefix="berth-", dir=parent)), env)
         self.socket = self.state / "berth.sock"
-        self.command = [*prefix, BUILD / "berthd", "server", "--state", self.state, *arguments]
+        programs = FOR_PODS if "--kubeconfig" in arguments else BUILD
+        self.command = [*prefix, programs / "berthd", "server", "--state", self.state, *arguments]
         if single_user:
             self.command.append("--single-user")
         if config is not None:
