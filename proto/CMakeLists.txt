@@ -25,7 +25,7 @@ endfunction()
 berth_proto_library(proto
   SCHEMAS berth/v1/options berth/v1/spec berth/v1/job berth/v1/cluster berth/v1/config
           berth/v1/pool_config berth/v1/service_bridges berth/v1/worker_bridges berth/v1/session
-          berth/v1/access berth/v1/webhook_config berth/v1/api)
+          berth/v1/access berth/v1/webhook_config berth/v1/bookings berth/v1/api)
 berth_proto_library(proto_internal
   SCHEMAS berth/internal/pod_rules berth/internal/backend berth/internal/records
   PUBLIC berth_proto)

@@ -47,6 +47,7 @@ TABLE = [
     ("GetServer", EVERYONE, {}),
     ("GetMetrics", "+++ --- ---", {}),
     ("ListNodes", EVERYONE, {}),
+    ("ListBookings", EVERYONE, {}),
     ("ListPools", EVERYONE, {}),
     ("ListAgents", EVERYONE, {}),
     ("ListQueues", EVERYONE, {}),

@@ -160,6 +160,7 @@ std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Ag
       InQueues(WaitJob(Role::kViewer, service)),
       InQueues(Streamed("WatchEvents", Role::kViewer, loop, service, &Service::WatchEvents)),
       InQueues(Unary("ListNodes", Role::kViewer, service, &Service::ListNodes)),
+      InQueues(Unary("ListBookings", Role::kViewer, service, &Service::ListBookings)),
       InQueues(Unary("ListAgents", Role::kViewer, agents, &Agents::List)),
       InQueues(Unary("ListPools", Role::kViewer, service, &Service::ListPools)),
       InQueues(Unary("ListQueues", Role::kViewer, service, &Service::ListQueues)),

@@ -36,6 +36,13 @@ Attempts::Attempts(Loop& loop, JobTable& jobs, core::Scheduler& scheduler, Backe
       output_(loop, jobs, backend, rules),
       ports_(loop.Now().time_since_epoch().count()) {}
 
+std::vector<JobId> Attempts::Ids() const {
+  std::vector<JobId> ids;
+  ids.reserve(runs_.size());
+  for (const auto& [id, run] : runs_) ids.push_back(id);
+  return ids;
+}
+
 void Attempts::Begin(JobRecord& job, const core::Start& start) {
   Record(job, start.replicas, loop_.Now());
   job.status.mutable_hosts()->Assign(start.hosts.begin(), start.hosts.end());

@@ -46,6 +46,8 @@ class Attempts {
   void OnWithdrawn(const internal::Withdrawn& withdrawn);
 
   bool empty() const { return runs_.empty(); }
+  // Ascending.
+  std::vector<JobId> Ids() const;
   // How long a job may keep its room once its time is up, or it is evicted.
   Duration LongestStop() const;
   // Adds what the replicas that have not ended have held so far.

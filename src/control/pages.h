@@ -17,14 +17,20 @@ inline size_t PageSize(uint32_t asked) {
   return asked == 0 ? kUsual : std::min(asked, kLargest);
 }
 
+inline std::unexpected<Error> NotAPageToken() {
+  std::unexpected<Error> error =
+      Invalid("this is not a page token: pass on nextPageToken unchanged");
+  error.error().field = "pageToken";
+  return error;
+}
+
 // The highest number on a page of a list that comes newest first.
 inline Result<uint64_t> PageStart(const std::string& page_token) {
   if (page_token.empty()) return INT64_MAX;
   if (const auto highest = ParseNumber<int64_t>(page_token); highest && *highest >= 0) {
     return *highest;
   }
-  return InField<uint64_t>("pageToken",
-                           Invalid("this is not a page token: pass on nextPageToken unchanged"));
+  return NotAPageToken();
 }
 
 }  // namespace berth::control

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "control/bookings.h"
 #include "control/discretion.h"
 #include "control/explanations.h"
+#include "control/job_search.h"
 #include "control/obstacles.h"
 #include "control/pages.h"
 #include "control/then.h"
@@ -19,10 +21,9 @@ constexpr size_t kTailBytes = size_t{8} * 1024;
 
 Result<JobQuery> ToQuery(const v1::ListJobsRequest& request, const Principal& reader,
                          const Rules& rules) {
-  // One more than a page tells whether another follows.
   JobQuery query{.owner = request.owner(),
                  .queue = request.queue(),
-                 .limit = PageSize(request.page_size()) + 1,
+                 .limit = PageSize(request.page_size()),
                  .array = request.array()};
   for (int i = 0; i < request.state_size(); ++i) query.states.push_back(request.state(i));
   BERTH_ASSIGN(query.highest_id, PageStart(request.page_token()));
@@ -110,23 +111,19 @@ void Queries::ListJobs(const Principal& caller, const v1::ListJobsRequest& reque
                        const Callback<v1::ListJobsResponse>& done) {
   const Result<JobQuery> query = ToQuery(request, caller, controller_.rules());
   if (!query) return done(std::unexpected(query.error()));
-  auto to_page = [this, caller, full = request.full(),
-                  limit = query->limit](std::vector<JobRow> rows) -> Result<v1::ListJobsResponse> {
+  auto to_page = [this, caller,
+                  full = request.full()](const JobPage& found) -> Result<v1::ListJobsResponse> {
     v1::ListJobsResponse page;
-    if (rows.size() == limit) {
-      page.set_next_page_token(std::to_string(rows.back().id));
-      rows.pop_back();
-    }
-    for (const JobRow& row : rows) {
+    if (found.next) page.set_next_page_token(std::to_string(*found.next));
+    for (const JobRow& row : found.rows) {
       BERTH_ASSIGN(JobRecord stored, JobRecord::FromRow(row));
       const JobRecord job = ShownTo(caller, std::move(stored));
       *page.add_jobs() = WithWait(caller, job, full ? ToFullJob(job) : ToSummary(job));
     }
     return page;
   };
-  store_.ReadJobs(*query, Then(done, [to_page, done](std::vector<JobRow> rows) {
-    done(to_page(std::move(rows)));
-  }));
+  ReadJobPage(store_, *query, request.search(),
+              Then(done, [to_page, done](const JobPage& found) { done(to_page(found)); }));
 }
 
 void Queries::ExplainJob(const Principal& caller, JobKey key,
@@ -150,6 +147,12 @@ void Queries::ListNodes(const v1::ListNodesRequest& request,
     }
     done(std::move(page));
   }));
+}
+
+void Queries::ListBookings(const Principal& caller, const v1::ListBookingsRequest& request,
+                           const Callback<v1::ListBookingsResponse>& done) {
+  auto page = control::ListBookings(caller, request, controller_);
+  controller_.jobs().journal().WhenDurable([page = std::move(page), done] { done(page); });
 }
 
 void Queries::ListPools(const Callback<v1::ListPoolsResponse>& done) {

@@ -40,6 +40,8 @@ class Queries {
                 const Callback<v1::ListJobsResponse>& done);
   void ExplainJob(const Principal& caller, JobKey key, const Callback<v1::Explanation>& done);
   void ListNodes(const v1::ListNodesRequest& request, const Callback<v1::ListNodesResponse>& done);
+  void ListBookings(const Principal& caller, const v1::ListBookingsRequest& request,
+                    const Callback<v1::ListBookingsResponse>& done);
   void ListPools(const Callback<v1::ListPoolsResponse>& done);
   // Has only a name if the node is gone.
   v1::Node FindNode(const std::string& name);

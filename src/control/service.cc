@@ -192,6 +192,11 @@ void Service::ListNodes(const Principal& /*caller*/, const v1::ListNodesRequest&
   parts_->queries.ListNodes(request, done);
 }
 
+void Service::ListBookings(const Principal& caller, const v1::ListBookingsRequest& request,
+                           const Callback<v1::ListBookingsResponse>& done) {
+  parts_->queries.ListBookings(caller, request, done);
+}
+
 void Service::DrainNode(const Principal& caller, const v1::DrainNodeRequest& request,
                         const Callback<v1::Node>& done) {
   parts_->actions.Drain(caller, request, done);

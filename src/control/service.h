@@ -96,6 +96,8 @@ class Service {
                  const Callback<v1::Node>& done);
   void ResumeNode(const Principal& caller, const v1::ResumeNodeRequest& request,
                   const Callback<v1::Node>& done);
+  void ListBookings(const Principal& caller, const v1::ListBookingsRequest& request,
+                    const Callback<v1::ListBookingsResponse>& done);
   void ListPools(const Principal& caller, const v1::ListPoolsRequest& request,
                  const Callback<v1::ListPoolsResponse>& done);
   void ListQueues(const Principal& caller, const v1::ListQueuesRequest& request,
