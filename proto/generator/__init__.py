@@ -1,0 +1,1 @@
+"""Reads the .proto files, and describes what they define in other languages."""
