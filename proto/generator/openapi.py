@@ -43,6 +43,8 @@ PROBES = {
 }
 
 ERROR = "berth.v1.Error"
+# No route gives it, but those who read `berth simulate -o json` want its type too.
+REPORT = "berth.v1.SimulationReport"
 TEXT: Json = {"text/plain": {"schema": {"type": "string"}}}
 STREAM_FAILURE: Json = {
     "description": "The last message of a stream that failed after it had begun.",
@@ -168,7 +170,7 @@ def _probe(name: str, description: str) -> Json:
 def _components(schema: Schema, methods: list[Method]) -> Json:
     named: Json = {"StreamFailure": STREAM_FAILURE}
     replies = [method.reply for method in methods if short_name(method.reply) != "Metrics"]
-    for name in schema.reachable([ERROR, *replies]):
+    for name in schema.reachable([ERROR, REPORT, *replies]):
         if name in schema.enums:
             named[short_name(name)] = shapes.enum_shape(schema.enums[name], in_requests=False)
         else:
