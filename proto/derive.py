@@ -9,6 +9,7 @@ from generator import model
 from generator.file_schemas import file_schema
 from generator.json_values import to_text
 from generator.openapi import openapi
+from generator.python_types import python_types
 
 HERE = Path(__file__).resolve().parent
 
@@ -20,9 +21,8 @@ def derive(schema: model.Schema) -> dict[str, str]:
         "job.schema.json": file_schema(schema, "berth.v1.JobSpec", "Berth job", False),
         "config.schema.json": file_schema(schema, "berth.v1.Config", "Berth config", True),
     }
-    return {
-        f"proto/derived/{name}": to_text(document) + "\n" for name, document in documents.items()
-    }
+    texts = {f"proto/derived/{name}": to_text(each) + "\n" for name, each in documents.items()}
+    return texts | {"python/berth/messages.py": python_types(schema)}
 
 
 def main() -> None:
