@@ -73,6 +73,8 @@ install_for_tests() {
   install_packages python3-jsonschema
   install_from_conda clearml --no-deps clearml=2.1.3 ||
     say "ClearML's API schemas are missing: install micromamba or conda"
+  # The Python client's wheel.
+  install_packages python3-pip python3-setuptools python3-venv python3-wheel
   # The package and the shells' completions.
   install_packages dpkg-dev fish lintian man-db systemd zsh
   # Containers, and the cluster of real kubelets, need root.
