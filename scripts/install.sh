@@ -75,6 +75,8 @@ install_for_tests() {
     say "ClearML's API schemas are missing: install micromamba or conda"
   # The Python client's wheel.
   install_packages python3-pip python3-setuptools python3-venv python3-wheel
+  # The manual's examples.
+  install_packages curl python3-markdown-it sudo
   # The package and the shells' completions.
   install_packages dpkg-dev fish lintian man-db systemd zsh
   # Containers, and the cluster of real kubelets, need root.
