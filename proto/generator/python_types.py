@@ -85,7 +85,7 @@ def _class(message: Message, in_spec: bool) -> Iterator[str]:
 
 def _literal(enum: Enum) -> Iterator[str]:
     yield f"{short_name(enum.name)} = Literal["
-    yield from (f'    "{value}",' for value in enum.values if value != "unspecified")
+    yield from (f'    "{value}",' for value in enum.values)
     yield "]"
 
 

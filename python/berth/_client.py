@@ -187,7 +187,7 @@ class Client:
             "queue": queue,
             "owner": owner,
             "search": search,
-            "array": array.id if isinstance(array, Job) else array,
+            "array": array,
             "full": full,
             "pageSize": 100 if full else 1000,
         }

@@ -23,7 +23,7 @@ _RESTORED_BYTES = {theirs: ours for ours, theirs in _RAW_BYTES.items()}
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.3f}s"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
 
 
 def _indices(indices: range) -> str:
@@ -55,7 +55,11 @@ def to_plain(value: object, field: str = "") -> Any:
 
 
 def to_json(plain: object) -> bytes:
-    return json.dumps(plain, ensure_ascii=False).translate(_RAW_BYTES).encode()
+    return to_utf8(json.dumps(plain, ensure_ascii=False))
+
+
+def to_utf8(text: str) -> bytes:
+    return text.translate(_RAW_BYTES).encode()
 
 
 @functools.cache

@@ -123,7 +123,8 @@ def from_end(job: Job) -> JobError:
     if job.state == "succeeded":
         return JobError(f"job {job.id} ended before it was seen ready", job)
     if job.state == "cancelled":
-        return JobCancelledError(f"job {job.id} was {_standing(job)}", job)
+        how = job.message if job.message.startswith("cancelled") else _standing(job)
+        return JobCancelledError(f"job {job.id} was {how}", job)
     lines = job.failure.last_lines if job.failure else []
     quoted = "".join(f"\n  | {line}" for line in lines)
     return JobFailedError(f"job {job.id} {_standing(job)}{quoted}", job)
@@ -133,8 +134,7 @@ def from_timeout(job: Job, timeout: float) -> WaitTimeoutError:
     message = f"after {timeout:g} s, job {job.id} is {_standing(job)}"
     if missing := [each for each in job.ranks if not each.ready and each.state != "ended"]:
         first = missing[0]
-        cause = first.message or (
-            f"does not listen on port {first.port}" if first.state == "running" else "is starting"
-        )
-        message += f"\n{len(missing)} of its ranks are not ready; {first.role} {first.rank} {cause}"
+        deaf = first.state == "running"
+        cause = f"nothing listens on port {first.port}" if deaf else first.message or "starting"
+        message += f"\nRanks not ready: {len(missing)}. {first.role} {first.rank}: {cause}"
     return WaitTimeoutError(message, job)

@@ -13,8 +13,13 @@ from ._discovery import FilePath, Local
 from ._encoding import to_json, to_plain
 from ._errors import InvalidError, RefusedError, RequestError, UnavailableError
 from ._transport import Request, Transport
+from .messages import Role
 
 Source = Union[Mapping[str, object], FilePath, None]
+
+_ROLE_FIELDS = Role.__annotations__.keys() - {"name", "topology"}
+# A request's headers may have 32 KiB, which includes its query.
+_LONGEST_TARGET = 30_000
 
 
 def _own_submitter() -> dict[str, object]:
@@ -25,22 +30,33 @@ def _own_submitter() -> dict[str, object]:
     return {"workdir": os.getcwd(), "env": env, "umask": int(umask[0], 8) if umask else None}
 
 
-def _override(base: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
-    """As flags override a file: they replace values and lists, and add to maps."""
+def _folded(name: str) -> str:
+    """The server takes gpuType, gpu_type and gpu-type alike."""
+    return re.sub("[-_]", "", name).lower()
 
-    def folded(name: str) -> str:
-        return re.sub("[-_]", "", name).lower()
 
+def _merge(base: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
-    spellings = {folded(name): name for name in base}
-    if fields.get("command") is not None:
+    spellings = {_folded(name): name for name in base}
+    if "command" in fields:
         merged.pop(spellings.get("args", ""), None)
     for name, value in fields.items():
-        if value is not None:
-            before = merged.pop(spellings.get(folded(name), ""), None)
-            both_maps = isinstance(before, dict) and isinstance(value, dict)
-            merged[name] = {**before, **value} if both_maps else value
+        before = merged.pop(spellings.get(_folded(name), ""), None)
+        both_maps = isinstance(before, dict) and isinstance(value, dict)
+        merged[name] = {**before, **value} if both_maps else value
     return merged
+
+
+def _override(base: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """As flags override a file. They replace values and lists, and add to maps. A role's fields go
+    to the only role, and `env` to each of several."""
+    own = {name: value for name, value in fields.items() if value is not None}
+    roles = own.get("roles", base.get("roles"))
+    if roles and isinstance(roles, list) and all(isinstance(role, dict) for role in roles):
+        moving = _ROLE_FIELDS if len(roles) == 1 else {"env"}
+        moved = {name: own.pop(name) for name in moving & own.keys()}
+        own["roles"] = [_merge(role, moved) for role in roles]
+    return _merge(base, own)
 
 
 class Submission:
@@ -84,21 +100,27 @@ class Submission:
         return int(self._run_command(f"--idempotency-key={key}")[0]["id"])
 
     def _post(self, key: str) -> int:
-        # Only a batch has room for the environment in its body.
-        batch: dict[str, object] = {"jobs": [self._fields], "idempotencyKey": key}
-        if isinstance(self._transport.target, Local):
-            batch["submitter"] = _own_submitter()
-        request = Request("POST", "/v1/jobs:batch", body=to_json(batch), starts_server=True)
+        submitter = _own_submitter() if isinstance(self._transport.target, Local) else {}
+        query = {f"submitter.{name}": value for name, value in submitter.items()}
+        query["idempotencyKey"] = key
+        request = Request("POST", "/v1/jobs", query, to_json(self._fields), starts_server=True)
+        if len(request.target()) > _LONGEST_TARGET:
+            # A batch has room for the environment in its body, but its reply has no advice.
+            batch = {"jobs": [self._fields], "idempotencyKey": key, "submitter": submitter}
+            request = Request("POST", "/v1/jobs:batch", {}, to_json(batch), starts_server=True)
         try:
-            return int(self._transport.call(request)["ids"][0])
+            reply = self._transport.call(request)
         except RequestError as error:
             message, field = error.message, re.sub(r"^jobs\[0\]\.?", "", error.field)
             if isinstance(error, UnavailableError) and self._transport.has_answered:
                 message += (
-                    "\nThe job may have been submitted. To be sure of exactly one, repeat the call "
+                    "\nThe job may have been submitted. To be sure of exactly one, submit it again "
                     f"with idempotency_key={key!r}"
                 )
             raise type(error)(message, field, error.retry_after_seconds) from None
+        for remark in reply.get("explanation", {}).get("advice", []):
+            _command.log.warning("berth: %s", remark)
+        return int(reply["ids"][0] if "ids" in reply else reply["job"]["id"])
 
     def _run_command(self, flag: str) -> list[Any]:
         if not _command.is_at_hand():

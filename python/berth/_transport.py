@@ -9,12 +9,13 @@ import socket
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
 from typing import Any, Optional
 from urllib.parse import urlencode
 
 from . import _command, _connections
 from ._discovery import Local, Remote, Target
+from ._encoding import to_plain, to_utf8
 from ._errors import (
     ExhaustedError,
     InternalError,
@@ -43,12 +44,13 @@ class Request:
     starts_server: bool = False
 
     def target(self) -> str:
-        query = {
-            name: str(value).lower() if isinstance(value, bool) else value
-            for name, value in self.query.items()
-            if value is not None
-        }
-        return f"{self.path}?{urlencode(query, doseq=True)}" if query else self.path
+        query = [
+            (name, to_utf8(str(item)))
+            for name, value in to_plain(self.query).items()
+            for item in (value if isinstance(value, list) else [value])
+            if item is not None
+        ]
+        return f"{self.path}?{urlencode(query)}" if query else self.path
 
 
 class _Setback(Exception):
@@ -92,6 +94,16 @@ def _failure(error: RequestError) -> Exception:
     return _Setback(error) if asks_for_pause or isinstance(error, UnavailableError) else error
 
 
+def _read_lines(reply: HTTPResponse) -> Iterator[bytes]:
+    """The reply's own readline takes a connection that breaks between chunks for a clean end."""
+    rest = b""
+    while data := reply.read1(1 << 16):
+        *lines, rest = (rest + data).split(b"\n")
+        yield from lines
+    if rest:
+        raise IncompleteRead(rest)
+
+
 class Transport:
     """Each request has its own connection, so threads and forked processes may share this."""
 
@@ -127,7 +139,7 @@ class Transport:
             try:
                 with self._open(resumed, retries, SILENCE) as reply:
                     opened = time.monotonic()
-                    for line in reply:
+                    for line in _read_lines(reply):
                         message = self._parse(line, reply)
                         if "error" in message:
                             raise _failure(from_reply(message["error"]))
@@ -180,11 +192,7 @@ class Transport:
 
     def _loss(self, error: Exception) -> Exception:
         cause = "fell silent" if isinstance(error, socket.timeout) else "closed the connection"
-        message = f"the server at {self.target} {cause}"
-        is_plain = isinstance(self.target, Remote) and not self.target.addresses[0].tls
-        if is_plain and not self.has_answered:
-            message += " (if it uses TLS, write https://)"
-        return _Setback(UnavailableError(message), was_sent=True)
+        return _Setback(UnavailableError(f"the server at {self.target} {cause}"), was_sent=True)
 
     def _refusal(self, reply: HTTPResponse, token: str) -> Exception:
         try:

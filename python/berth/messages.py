@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Literal, Optional, TypedDict, Union
 
 JobState = Literal[
+    "unspecified",
     "queued",
     "held",
     "starting",
