@@ -1,0 +1,142 @@
+// A node as a lane: a strip for each GPU, and one for work that has none.
+
+import type { Booking } from "../../api/types";
+import type { Bar, Lane } from "../../charts/lanes";
+import { type Hold, type Host, shareOf } from "../../live/hosts";
+import { roughDuration, sum, words } from "../../ui/format";
+import type { Ink } from "../../ui/theme";
+import { bookingName, nodeTone } from "../parts/labels";
+import { type Gap, gapsFor, gapsOf, type Wish } from "./gaps";
+
+export type Item = { host: Host; booking?: Booking; gap?: Gap };
+
+export interface Look {
+  now: number;
+  ink: Ink;
+  /** The height of a GPU's strip. */
+  strip: number;
+  color: (booking: Booking) => string;
+  emphasis: (booking: Booking) => Bar<Item>["emphasis"];
+  wish?: Wish;
+}
+
+const LEAST_HEIGHT = 18;
+
+/** Runs of neighbouring numbers, each as its first and its length. */
+function runsOf(devices: number[]): [number, number][] {
+  const runs: [number, number][] = [];
+  for (const device of devices.toSorted((a, b) => a - b)) {
+    const last = runs.at(-1);
+    if (last && last[0] + last[1] === device) last[1]++;
+    else runs.push([device, 1]);
+  }
+  return runs;
+}
+
+/** Work without a limit gives a reservation no time, so that is drawn from the present on. */
+function period({ startTime, endTime, state }: Booking, now: number): { from: number; to: number } {
+  const to = endTime ? Date.parse(endTime) : Infinity;
+  return {
+    from: startTime ? Date.parse(startTime) : now,
+    to: state === "queued" ? to : Math.max(to, now),
+  };
+}
+
+export function toLane(host: Host, look: Look): Lane<Item> {
+  const { node, running, reserved } = host;
+  const { now, ink } = look;
+  const gpus = node.gpus.length;
+  const strip = gpus > 0 ? Math.max(look.strip, Math.ceil(LEAST_HEIGHT / gpus)) : 0;
+  const cpuOnly = ({ seat }: Hold): boolean => seat.devices.length === 0;
+  const hasCpuWork = running.some(cpuOnly) || reserved.some(cpuOnly);
+  const cpuHeight = gpus === 0 ? 8 * look.strip : hasCpuWork ? 2 * look.strip : 0;
+  const ofCpus = (cpu: number): number => Math.min(cpu / (node.capacity.cpu || 1), 1) * cpuHeight;
+
+  function barsOf(holds: Hold[], kind: "solid" | "hatched"): Bar<Item>[] {
+    // How much of each strip is taken. The last is the CPUs'.
+    const taken: number[] = [];
+    const take = (at: number, height: number, room: number): number => {
+      const top = Math.min(taken[at] ?? 0, room - height);
+      taken[at] = top + height;
+      return at * strip + top;
+    };
+    return holds.flatMap(({ booking, seat }) => {
+      const bar = {
+        ...period(booking, now),
+        item: { host, booking },
+        color: look.color(booking),
+        look: kind,
+        label: bookingName(booking),
+        emphasis: look.emphasis(booking),
+      };
+      if (seat.devices.length === 0) {
+        const height = ofCpus(seat.cpu);
+        return { ...bar, top: take(gpus, height, cpuHeight), height };
+      }
+      return runsOf(seat.devices).map(([first, length]) => {
+        const height = strip * shareOf(seat);
+        return { ...bar, top: take(first, height, strip), height: height * length };
+      });
+    });
+  }
+
+  function gapBars(): Bar<Item>[] {
+    const all = gapsOf(host);
+    const { wish } = look;
+    const gaps = wish
+      ? gapsFor(wish, all, now)
+      : all.filter(({ until = 0 }) => until > now && until < Infinity);
+    let left = wish?.gpus || Infinity;
+    return gaps.flatMap((gap) => {
+      const to = wish ? now + wish.ms : (gap.until ?? now);
+      const bar = {
+        item: { host, gap },
+        from: now,
+        to,
+        color: ink.good,
+        look: "dashed" as const,
+        label: wish ? "Fits here" : `Free for ${roughDuration(to - now)}`,
+      };
+      if (gpus === 0) {
+        const top = ofCpus(sum(running, ({ seat }) => seat.cpu));
+        return { ...bar, top, height: cpuHeight - top };
+      }
+      const devices = gap.devices.slice(0, left);
+      left -= devices.length;
+      return runsOf(devices).map(([first, length]) => ({
+        ...bar,
+        top: first * strip,
+        height: length * strip,
+      }));
+    });
+  }
+
+  function foreignBars(): Bar<Item>[] {
+    const devices = host.foreign.flatMap((share, device) => (share > 0 ? device : []));
+    return runsOf(devices).map(([first, length]) => ({
+      item: { host },
+      from: -Infinity,
+      to: Infinity,
+      top: first * strip,
+      height: length * strip,
+      color: ink.other,
+      look: "solid",
+      label: "Other work",
+    }));
+  }
+
+  return {
+    name: node.name,
+    height: gpus * strip + cpuHeight,
+    trouble:
+      node.state === "ready"
+        ? undefined
+        : { text: words(node.state), color: ink[nodeTone(node.state)] },
+    bars: () => [
+      ...foreignBars(),
+      ...barsOf(reserved, "hatched"),
+      ...barsOf(running, "solid"),
+      ...gapBars(),
+    ],
+  };
+}

@@ -1,0 +1,210 @@
+import type { JSX } from "preact";
+import type { Server } from "../../api/types";
+import { AXIS_HEIGHT, lanesPicture } from "../../charts/lanes";
+import { type Picture, type Size, Surface } from "../../charts/surface";
+import { cluster } from "../../live/cluster";
+import { now } from "../../live/connection";
+import { type Host, type Hosts, UNSEEN } from "../../live/hosts";
+import { Segments, Select } from "../../ui/controls";
+import {
+  clockTick,
+  count,
+  HOUR,
+  MINUTE,
+  moment,
+  parseDuration,
+  roughDuration,
+} from "../../ui/format";
+import { ink } from "../../ui/theme";
+import { Card } from "../../ui/widgets";
+import { Awaited } from "../parts/answers";
+import { JobPanel, useJob } from "../parts/chosen-job";
+import { BookingTip, size } from "../parts/labels";
+import { bookingColors, matching, NodeTools, NoNodes } from "../parts/nodes";
+import { route, setParams } from "../route";
+import { type Item, type Look, toLane } from "./bars";
+import { Fit, wishOf } from "./fit";
+import { gapsFor, gapsOf, type Wish } from "./gaps";
+import { Waiting } from "./waiting";
+
+const SPANS = ["15m", "1h", "3h", "12h", "2d", "7d"];
+/** The part of the width that shows the past. */
+const PAST = 0.15;
+
+/** The shortest that shows the start of every reservation, and the end of most work. */
+function fittingSpan(hosts: Hosts, time: number): number {
+  const ahead = (text?: string): number[] => (text ? [Date.parse(text) - time] : []);
+  const ends = [...hosts.running.values()]
+    .flatMap(({ endTime }) => ahead(endTime))
+    .sort((a, b) => a - b);
+  const starts = hosts.reservations.flatMap(({ startTime }) => ahead(startTime));
+  const needed = 1.15 * Math.max(ends[Math.floor(ends.length * 0.7)] ?? HOUR / 2, ...starts);
+  // Doubling keeps it from changing with every job.
+  return 7.5 * MINUTE * 2 ** Math.max(0, Math.ceil(Math.log2(needed / (7.5 * MINUTE))));
+}
+
+function describe({ host, booking, gap }: Item): JSX.Element {
+  const time = now.peek();
+  const until = gap?.until ?? Infinity;
+  return (
+    <>
+      {booking && <BookingTip booking={booking} />}
+      {gap && <strong>{size({ gpus: gap.devices.length, cpu: gap.cpu })} free</strong>}
+      {gap && until < Infinity && (
+        <div>
+          A job of up to {roughDuration(until - time)} fits before the reservation at{" "}
+          {moment(until, time)}.
+        </div>
+      )}
+      {!booking && !gap && <strong>In use by other work</strong>}
+      <div class="muted">{host.node.name}</div>
+    </>
+  );
+}
+
+function choose(item: Item | undefined): void {
+  const job = item?.booking?.jobId;
+  if (job !== UNSEEN) setParams({ job });
+}
+
+/** The chosen job, and those that it waits for. */
+type Involved = Set<string>;
+
+function Chart(props: {
+  hosts: Hosts;
+  shown: Host[];
+  involved: Involved;
+  wish?: Wish;
+}): JSX.Element {
+  const { hosts, shown, involved, wish } = props;
+  const { job, span } = route.value.params;
+  const time = now.value;
+  const ahead = parseDuration(span ?? "") || fittingSpan(hosts, time);
+  const stressing = [...involved].some((id) => hosts.find(id));
+  const look: Omit<Look, "strip"> = {
+    now: time,
+    ink: ink.value,
+    color: bookingColors(),
+    emphasis: ({ jobId }) =>
+      jobId === job ? "chosen" : stressing && !involved.has(jobId) ? "faded" : undefined,
+    wish,
+  };
+
+  function picture({ width, height }: Size): Picture<Item> {
+    const strip = Math.max(
+      3,
+      Math.min(Math.floor(((height - AXIS_HEIGHT) / shown.length - 6) / 10), 30),
+    );
+    const lanes = shown.map((host) => toLane(host, { ...look, strip }));
+    const letters = shown.reduce((most, { node }) => Math.max(most, node.name.length), 10);
+    const has = ({ running, reserved }: Host): boolean =>
+      [...running, ...reserved].some(({ booking }) => booking.jobId === job);
+    const axis = {
+      from: time - (ahead * PAST) / (1 - PAST),
+      to: time + ahead,
+      now: time,
+      origin: new Date(time).setHours(0, 0, 0, 0),
+      tick: clockTick,
+    };
+    const focus = job
+      ? { key: `${job} ${route.value.params.nodes}`, lane: shown.findIndex(has) }
+      : undefined;
+    return {
+      ...lanesPicture(lanes, axis, { width, gutter: Math.min(letters, 26) * 6.5 + 26, focus }),
+      onKey(key) {
+        const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[key];
+        if (!step) return false;
+        const holds = shown.flatMap(({ running, reserved }) => [...running, ...reserved]);
+        const ids = [...new Set(holds.map(({ booking }) => booking.jobId))].filter(
+          (id) => id !== UNSEEN,
+        );
+        const next = ids[Math.max(0, ids.indexOf(job ?? "") + step)];
+        if (next) setParams({ job: next });
+        return true;
+      },
+    };
+  }
+
+  const label = `Timeline of ${count(shown.length, "node")}. Arrow keys choose a job.`;
+  return <Surface label={label} picture={picture} describe={describe} onPick={choose} />;
+}
+
+function Timeline({ caller, hosts }: { caller: Server; hosts: Hosts }): JSX.Element {
+  const { params } = route.value;
+  const { job, search, span = "" } = params;
+  const answer = useJob(job);
+  const involved: Involved = new Set(job ? [job, ...(answer.data?.why?.waitsFor ?? [])] : []);
+  const wish = wishOf(params);
+  const found = matching(hosts.all, search);
+  const holdsWish = (host: Host): boolean =>
+    !!wish && gapsFor(wish, gapsOf(host), now.peek()).length > 0;
+
+  // A job with a place of its own is seen there. Another is seen through those that it waits for.
+  const own = job && hosts.find(job);
+  const bookings = own ? [own] : [...involved].flatMap((id) => hosts.find(id) ?? []);
+  const theirs = new Set(bookings.flatMap((booking) => hosts.hostsOf(booking)));
+  const scopes: Record<string, [string, (host: Host) => boolean]> = {
+    "": ["All nodes", () => true],
+    reserved: ["Reserved", (host) => host.reserved.length > 0],
+    free: ["With gaps", wish ? holdsWish : (host) => gapsOf(host).length > 0],
+    ...(theirs.size > 0 && { job: ["This job's", (host) => theirs.has(host)] }),
+  };
+  const scope = Object.keys(scopes).find((name) => name === params.nodes) ?? "";
+  const shown = found.filter(scopes[scope]?.[1] ?? Boolean);
+
+  const tools = (
+    <>
+      <NodeTools />
+      <Segments
+        label="Nodes"
+        value={scope}
+        options={Object.entries(scopes).map(([name, [title]]) => [name, title])}
+        onChange={(nodes) => setParams({ nodes })}
+      />
+      <Select
+        label="Time ahead"
+        value={span}
+        options={[["", "Fit time"], ...SPANS.map((each) => [each, `Next ${each}`] as const)]}
+        onChange={(span) => setParams({ span })}
+      />
+    </>
+  );
+  return (
+    <div class="split">
+      <Card class="stage" tools={tools}>
+        {shown.length > 0 ? (
+          <Chart hosts={hosts} shown={shown} involved={involved} wish={wish} />
+        ) : (
+          <NoNodes of={hosts.all} />
+        )}
+        <footer class="legend">
+          <span>
+            <span class="swatch solid" /> Running, up to its time limit
+          </span>
+          <span>
+            <span class="swatch hatched accent" /> Reserved for a waiting job
+          </span>
+          <span>
+            <span class="swatch gap" /> A gap that a short job can fill
+          </span>
+        </footer>
+      </Card>
+      <aside>
+        {job ? (
+          <JobPanel answer={answer} />
+        ) : (
+          <Fit caller={caller} wish={wish} nodes={wish ? found.filter(holdsWish).length : 0} />
+        )}
+        <Waiting hosts={hosts} />
+      </aside>
+    </div>
+  );
+}
+
+export function TimelineView({ caller }: { caller: Server }): JSX.Element {
+  return (
+    <Awaited answer={cluster.value}>
+      {(hosts) => <Timeline caller={caller} hosts={hosts} />}
+    </Awaited>
+  );
+}
