@@ -68,6 +68,7 @@ install_for_tests() {
   # The tests start servers of their own, with any version's programs.
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
   install_packages prometheus
+  install_packages chromium chromium-driver python3-selenium
   install_packages libmpich-dev libopenmpi-dev mpich openmpi-bin
   # Only the API schemas in its source are read, so it needs none of its dependencies.
   install_packages python3-jsonschema
