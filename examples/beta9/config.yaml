@@ -1,5 +1,7 @@
-# berth server --grpc-listen 127.0.0.1:1993 --config examples/beta9/config.yaml
-# berth token create --user beta9
+# A server in the place of beta9's scheduler:
+#
+#   berth server --state ~/beta9 --grpc-listen 127.0.0.1:1993 --config examples/beta9/config.yaml &
+#   berth token create --state ~/beta9 --user beta9
 queues:
   - name: serverless
     limit: {gpus: 16}

@@ -1,4 +1,4 @@
-# Work goes to spot if it is preemptible, and else to lab.
+# Work goes to spot if it is preemptible, and else to lab. try.sh runs a job in each.
 pools:
   - name: lab
     gpuType: a100

@@ -1,6 +1,7 @@
 # A queue whose jobs run private images as an ordinary user. Put in your registry, and the file
 # that `docker login` wrote, then:
 #
+#   export BERTH_HOME=~/berth
 #   berth server --kubeconfig ~/.kube/config --config examples/private-image/config.yaml
 registries:
   - host: registry.example.com

@@ -1,7 +1,11 @@
-# In this folder, with berth on PATH:
+# A pool that grows for a job and then shrinks, whose machines are agents on this one. In this
+# folder, with berth on PATH:
+#
+#   export BERTH_HOME=$(mktemp -d)
 #   berth server --config config.yaml --grpc-listen 127.0.0.1:8421 &
 #   berth run --pool cloud -r 3 --gpus 2 -- sh -c 'echo rank $BERTH_REPLICA of $BERTH_HOSTS'
 #   berth pools
+#   berth server stop        # once the pool is empty again, after 30 s
 pools:
   - name: cloud
     gpuType: h100
