@@ -11,8 +11,8 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
-foreach(folder base core schema control store net kube registry sizer backends api bridges sim shim cli
-               agent attach monitor doctor daemon faults)
+foreach(folder base embedded core schema control store net kube registry sizer backends api bridges sim
+               shim cli agent attach monitor doctor dashboard demo daemon faults)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(packaging)

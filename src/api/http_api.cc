@@ -5,6 +5,7 @@
 #include "api/http_calls.h"
 #include "api/probes.h"
 #include "api/routes.h"
+#include "api/static_files.h"
 #include "base/text.h"
 
 namespace berth::api {
@@ -56,7 +57,7 @@ bool HttpApi::WantsBody(const net::ServerRequest& head) {
 
 Subscription HttpApi::Handle(net::ServerRequest request, net::ServerReply& reply) {
   if (IsBinary(request)) return HandleBinary(std::move(request), reply);
-  if (AnswerProbe(request, host_, reply)) return nullptr;
+  if (AnswerProbe(request, host_, reply) || AnswerStaticFile(request, reply)) return nullptr;
   return HandleRest(std::move(request), reply);
 }
 

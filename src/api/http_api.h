@@ -5,7 +5,8 @@
 
 namespace berth::api {
 
-// All that is served over HTTP: REST, the binary form that the CLI speaks, and the health probes.
+// All that is served over HTTP: REST, the binary form that the CLI speaks, the health probes and
+// the static files.
 class HttpApi final : public net::HttpHandler {
  public:
   HttpApi(Dispatcher& dispatcher, const Host& host) : dispatcher_(dispatcher), host_(host) {}

@@ -30,8 +30,12 @@ bool AnswerProbe(const net::ServerRequest& request, const Host& host, net::Serve
   }
   // By the epoch a client tells that the server which keeps it waiting has been replaced.
   const bool tells_epoch = path == "/leaderz" && server.has_leader();
-  reply.Send({.content_type = kTextType},
-             tells_epoch ? fmt::format("epoch {}\n", server.leader().epoch()) : "ok\n");
+  // The CLI asks this first, and so can warn its user at no cost.
+  const bool tells_pretence = path == "/leaderz" && server.backend() == "simulated";
+  reply.Send({.content_type = kTextType}, tells_epoch
+                                              ? fmt::format("epoch {}\n", server.leader().epoch())
+                                          : tells_pretence ? "simulated\n"
+                                                           : "ok\n");
   return true;
 }
 

@@ -112,7 +112,9 @@ Result<int> StopServer(const Invocation& invocation) {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  Remark("the server has stopped; running jobs go on, and the next server adopts them");
+  Remark(server.backend() == "simulated"
+             ? "the demo has ended"
+             : "the server has stopped; running jobs go on, and the next server adopts them");
   return 0;
 }
 

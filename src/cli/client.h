@@ -33,6 +33,9 @@ class Client {
   Client Another() const { return Client(target_, start_); }
   // Null if the server is reached over TCP.
   const StateFolder* folder() const { return target_.folder ? &*target_.folder : nullptr; }
+  // Only for a server that is reached over TCP: the one that it reached last, and with what token.
+  const ServerAddress& address() const { return target_.addresses[target_.leader.index]; }
+  const std::string& token() const { return target_.token; }
   // After a failure: true if the server, or what answers in its place, refused the request.
   bool was_refused() const { return was_refused_; }
   // Of the leader that it reached last. 0 if that server has no standby.
@@ -79,8 +82,6 @@ class Client {
   };
 
   Client(Target target, StartServer start) : target_(std::move(target)), start_(start) {}
-
-  const ServerAddress& address() const { return target_.addresses[target_.leader.index]; }
 
   Result<> Exchange(std::string_view method, const Message& request, Message& response,
                     Clock::duration patience);

@@ -68,7 +68,8 @@ std::string Overview(const std::vector<Verb>& verbs, std::string_view prefix = "
   return fmt::format(
       "Berth is a batch scheduler for GPU clusters.\n\n"
       "Usage: berth [--state FOLDER | --server ADDRESS] VERB [FLAGS]\n\nVerbs:\n{}\n"
-      "Try this, which needs no set-up:\n"
+      "Try these, which need no set-up:\n"
+      "  berth demo\n"
       "  berth run -r 4 --cpu 0.25 -- sh -c 'echo rank $RANK of $WORLD_SIZE'\n\n"
       "`berth VERB --help` has flags and examples, and `berth --version` the version.\n",
       table.Text());

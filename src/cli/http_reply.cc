@@ -44,20 +44,20 @@ Result<> HttpReply::Feed(std::string_view bytes) {
   return {};
 }
 
+std::string_view HttpReply::Header(std::string_view name) const {
+  for (const std::string_view line : Split(head_, '\n')) {
+    if (line.substr(0, line.find(':')) == name) return Trim(line.substr(line.find(':') + 1));
+  }
+  return {};
+}
+
 Result<> HttpReply::ReadHead(std::string_view head) {
-  const std::string lower = ToLower(head);
-  const std::vector<std::string_view> lines = Split(lower, '\n');
-  const std::vector<std::string_view> words = Split(Trim(lines[0]), ' ');
+  head_ = ToLower(head);
+  const std::vector<std::string_view> words = Split(Trim(Split(head_, '\n')[0]), ' ');
   status_ = words.size() < 2 ? 0 : ParseNumber<int>(words[1]).value_or(0);
   if (status_ == 0) return NotHttp();
-  for (const std::string_view line : lines) {
-    const std::string_view name = line.substr(0, line.find(':'));
-    const std::string_view value = Trim(line.substr(line.find(':') + 1));
-    if (name == "transfer-encoding") chunked_ = value == "chunked";
-    if (name == "content-type") is_protobuf_ = value.starts_with("application/x-protobuf");
-    if (name == "connection") keeps_connection_ = value != "close";
-    if (name == "content-length") bytes_left_ = ParseNumber<size_t>(value).value_or(0);
-  }
+  chunked_ = Header("transfer-encoding") == "chunked";
+  bytes_left_ = ParseNumber<size_t>(Header("content-length")).value_or(0);
   step_ = chunked_ ? Step::kChunkSize : Step::kData;
   return {};
 }

@@ -16,8 +16,10 @@ class HttpReply {
   bool complete() const { return step_ == Step::kDone; }
   // 0 until the head is complete.
   int status() const { return status_; }
-  bool is_protobuf() const { return is_protobuf_; }
-  bool keeps_connection() const { return keeps_connection_; }
+  // Both `name` and the value are in lower case. Empty if there is no such header.
+  std::string_view Header(std::string_view name) const;
+  bool is_protobuf() const { return Header("content-type").starts_with("application/x-protobuf"); }
+  bool keeps_connection() const { return Header("connection") != "close"; }
   // What has arrived of the body. The caller may take bytes off its front.
   std::string& body() { return body_; }
   // What has arrived after a complete reply.
@@ -31,13 +33,13 @@ class HttpReply {
 
   Step step_ = Step::kHead;
   std::string input_;
+  // In lower case.
+  std::string head_;
   std::string body_;
   // Of the body, or of the present chunk.
   size_t bytes_left_ = 0;
   int status_ = 0;
   bool chunked_ = false;
-  bool is_protobuf_ = false;
-  bool keeps_connection_ = true;
 };
 
 }  // namespace berth::cli

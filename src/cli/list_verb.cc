@@ -114,6 +114,10 @@ Result<> Select(const Invocation& invocation, const Visitor& visit) {
   BERTH_TRY(invocation.Fill("status", request, "state"));
   BERTH_TRY(invocation.Fill("queue", request));
   BERTH_TRY(invocation.Fill("user", request, "owner"));
+  if (invocation.Has("search") && invocation.Get("search").empty()) {
+    return Misuse("--search is empty: give a part of a job's name");
+  }
+  BERTH_TRY(invocation.Fill("search", request));
   BERTH_ASSIGN(const uint64_t array, ArrayIn(invocation));
   request.set_array(array);
   const bool all = invocation.Has("all");
@@ -125,7 +129,8 @@ Result<> Select(const Invocation& invocation, const Visitor& visit) {
   }
   BERTH_ASSIGN(Client client, Client::For(invocation));
   if (array != 0) BERTH_TRY(IntroduceArray(client, array));
-  const bool current = !all && array == 0 && request.state().empty() && !invocation.Has("limit");
+  const bool current = !all && array == 0 && request.state().empty() && request.search().empty() &&
+                       !invocation.Has("limit");
   BERTH_ASSIGN(const bool more,
                (current ? VisitCurrentJobs : VisitJobs)(client, request, limit, visit));
   if (more && !invocation.Has("limit")) {

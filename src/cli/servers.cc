@@ -1,6 +1,7 @@
 #include "cli/servers.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/text.h"
@@ -71,6 +72,10 @@ Result<LeaderSearch::Answer> LeaderSearch::Ask(const ServerAddress& address,
   const std::vector<std::string_view> words = Split(Trim(reply.body()), ' ');
   if (words.size() == 2 && words[0] == "epoch") {
     answer.epoch = ParseNumber<int64_t>(words[1]).value_or(0);
+  }
+  if (Trim(reply.body()) == "simulated") {
+    static std::once_flag remarked;
+    std::call_once(remarked, Remark, "this is a demo: its nodes and jobs are simulated");
   }
   if (reply.status() == 200 && reply.keeps_connection()) answer.connection = std::move(connection);
   return answer;

@@ -51,6 +51,10 @@ struct Verb {
 
 // In the order of the help.
 std::vector<Verb> AllVerbs();
+// The first part of those.
+std::vector<Verb> VerbsOnJobs();
+// -o, for a table or JSON.
+Flag OutputFlag();
 
 Result<int> Run(const Invocation& invocation);
 Result<int> Submit(const Invocation& invocation);

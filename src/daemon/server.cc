@@ -9,8 +9,6 @@
 #include "api/http_api.h"
 #include "api/probes.h"
 #include "api/secrets.h"
-#include "backends/kubernetes/kubernetes_backend.h"
-#include "backends/local/local_backend.h"
 #include "base/log.h"
 #include "base/manual_loop.h"
 #include "base/text.h"
@@ -20,6 +18,7 @@
 #include "daemon/leader_label.h"
 #include "daemon/link_method.h"
 #include "daemon/monitoring.h"
+#include "daemon/own_backend.h"
 #include "daemon/sizing.h"
 #include "daemon/state_claim.h"
 #include "daemon/succession.h"
@@ -42,12 +41,14 @@ class Server final : public api::Host {
  public:
   // Without a shared database, `reign` and `standby` are null.
   Server(const ServerOptions& options, const StateFolder& folder, const StopSignal& stop,
-         monitor::Exporter* exporter, Reign* reign, std::unique_ptr<Standby>& standby)
+         monitor::Exporter* exporter, Reign* reign, std::unique_ptr<Standby>& standby,
+         const Simulation* simulation)
       : options_(options),
         folder_(folder),
         exporter_(exporter),
         reign_(reign),
         standby_(standby),
+        simulation_(simulation),
         config_(WatchConfig(loop_, options, folder)),
         signals_(loop_.Watch(stop.fd(), net::EventLoop::Ready::kToRead, [this] { Stop(); })) {}
 
@@ -79,6 +80,10 @@ class Server final : public api::Host {
     config_.Watch([this](const v1::Config& changed) { return Configure(changed); });
     const Subscription scrapes =
         exporter_ == nullptr ? nullptr : exporter_->Lead(loop_, [this] { return Metrics(); });
+    const Subscription simulating =
+        simulation_ == nullptr
+            ? nullptr
+            : simulation_->begin({loop_, *service_, access_->tokens(), *address_});
     loop_.Run();
     return outcome_;
   }
@@ -191,7 +196,9 @@ class Server final : public api::Host {
     install_id_ = setting(kInstallIdSetting);
     if (install_id_.empty()) install_id_ = api::RandomText(kInstallIdLength);
     const std::string& install_id = install_id_;
-    BERTH_ASSIGN(backend_, OpenBackend(install_id));
+    BERTH_ASSIGN(backend_, simulation_ != nullptr
+                               ? simulation_->make_backend(loop_)
+                               : OpenOwnBackend(loop_, options_, folder_, install_id, leave_));
     std::optional<bridges::ClusterAccess> cluster;
     if (options_.backend == kKubernetesBackend) {
       cluster = {options_.kubeconfig, options_.kube_context, options_.observe, leave_};
@@ -218,26 +225,6 @@ class Server final : public api::Host {
     BERTH_ASSIGN(sizing_,
                  Sizing::Open({loop_, options_, stored, install_id, *service_, *fleet_, leave_}));
     return {};
-  }
-
-  Result<std::unique_ptr<control::Backend>> OpenBackend(const std::string& install_id) {
-    if (options_.backend == kNoBackend) return nullptr;
-    BERTH_ASSIGN(const std::string shim, SiblingProgram("berth-shim"));
-    if (options_.backend == kKubernetesBackend) {
-      return backends::OpenKubernetesBackend(loop_, {.kubeconfig = options_.kubeconfig,
-                                                     .context = options_.kube_context,
-                                                     .install_id = install_id,
-                                                     .observe = options_.observe,
-                                                     .lease_namespace = options_.lease_namespace,
-                                                     .lease_name = options_.lease_name,
-                                                     .leave = leave_,
-                                                     .shim = shim,
-                                                     .uploads = folder_.uploads()});
-    }
-    return backends::OpenLocalBackend(loop_, {.folder = folder_.replicas(),
-                                              .shim = shim,
-                                              .uploads = folder_.uploads(),
-                                              .accounts = AccountsOf(options_.service.tenancy)});
   }
 
   Result<> OpenApi(const control::StoredState& stored) {
@@ -284,6 +271,7 @@ class Server final : public api::Host {
   monitor::Exporter* const exporter_;
   Reign* const reign_;
   std::unique_ptr<Standby>& standby_;
+  const Simulation* const simulation_;
   net::EventLoop loop_;
   ConfigWatcher config_;
   Subscription signals_;
@@ -325,7 +313,7 @@ Result<> CheckConfigFile(const ServerOptions& options, const StateFolder& folder
 
 }  // namespace
 
-Result<> RunServer(ServerOptions options) {
+Result<> RunServer(ServerOptions options, const Simulation* simulation) {
   BERTH_ASSIGN(const StopSignal stop, StopSignal::Block());
   const bool was_deposed = SucceedsBlownFuse();
   if (was_deposed) LogWarning("the lead is lost, so this server starts afresh; jobs go on");
@@ -341,7 +329,8 @@ Result<> RunServer(ServerOptions options) {
   const auto serve = [&](Reign* reign, std::unique_ptr<Standby> standby) {
     std::optional<Server> server;
     const auto open = [&](Server::ConfigSource source) {
-      return server.emplace(options, folder, stop, exporter.get(), reign, standby).Open(source);
+      return server.emplace(options, folder, stop, exporter.get(), reign, standby, simulation)
+          .Open(source);
     };
     Result<> opened = open(Server::ConfigSource::kFile);
     // A file that the last leader refused must not keep this one from taking over.

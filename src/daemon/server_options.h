@@ -15,6 +15,8 @@ namespace berth::daemon {
 inline constexpr std::string_view kLocalBackend = "local";
 inline constexpr std::string_view kKubernetesBackend = "kubernetes";
 inline constexpr std::string_view kNoBackend = "none";
+// Only `berth demo` has it.
+inline constexpr std::string_view kSimulatedBackend = "simulated";
 inline constexpr const char* kDatabaseVariable = "BERTH_DATABASE";
 
 // The flags of `berth server`, as they were given.

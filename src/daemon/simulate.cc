@@ -14,9 +14,11 @@
 #include "schema/config_rules.h"
 #include "schema/json.h"
 #include "schema/names.h"
+#include "sim/charts.h"
 #include "sim/inputs.h"
 #include "sim/replay.h"
 #include "sim/report.h"
+#include "sim/report_page.h"
 #include "sim/report_text.h"
 #include "sim/schedule_csv.h"
 #include "sizer/settings.h"
@@ -69,12 +71,13 @@ Result<> CheckDuration(const std::string& text) {
   return {};
 }
 
-Result<OutFile> OpenOut(const SimulateFlags& flags, const std::string& path) {
+Result<OutFile> OpenOut(const SimulateFlags& flags, std::string_view flag,
+                        const std::string& path) {
   std::vector<std::string> inputs = flags.clusters;
   inputs.insert(inputs.end(), {flags.trace, flags.config});
   for (const std::string& input : inputs) {
     if (std::error_code unknown; fs::equivalent(path, input, unknown)) {
-      return Invalid("--out would overwrite {}, which is an input: name another file", input);
+      return Invalid("{} would overwrite {}, which is an input: name another file", flag, input);
     }
   }
   Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
@@ -96,9 +99,20 @@ Result<std::vector<OutFile>> OpenOuts(const SimulateFlags& flags,
   for (const std::string& policy : policies) {
     fs::path path = flags.out;
     if (several) path.replace_extension(policy + path.extension().string());
-    BERTH_ASSIGN(files.emplace_back(), OpenOut(flags, path));
+    BERTH_ASSIGN(files.emplace_back(), OpenOut(flags, "--out", path));
   }
   return files;
+}
+
+// Nothing without --report.
+Result<std::optional<OutFile>> OpenPage(const SimulateFlags& flags, std::span<const OutFile> outs) {
+  if (flags.report.empty()) return std::nullopt;
+  for (const OutFile& out : outs) {
+    if (std::error_code unknown; fs::equivalent(flags.report, out.path, unknown)) {
+      return Invalid("--out and --report both name {}: give each a file of its own", out.path);
+    }
+  }
+  return OpenOut(flags, "--report", flags.report);
 }
 
 Result<> Write(const OutFile& file, std::string_view text) {
@@ -186,12 +200,13 @@ Result<> RunSimulation(const SimulateFlags& flags) {
     policies.push_back(scheduling.has_policy() ? scheduling.policy() : "fair");
   }
   BERTH_ASSIGN(const std::vector<OutFile> outs, OpenOuts(flags, policies));
+  BERTH_ASSIGN(const std::optional<OutFile> page, OpenPage(flags, outs));
 
   std::vector<sim::Schedule> schedules;
   for (const std::string& policy : policies) {
     BERTH_ASSIGN(schedules.emplace_back(), ReplayUnder(policy, workload, options));
   }
-  const v1::SimulationReport report = sim::Summarise(workload, schedules);
+  v1::SimulationReport report = sim::Summarise(workload, schedules);
   // A failure to write one result must not cost the others.
   std::signal(SIGPIPE, SIG_IGN);
   Result<> written =
@@ -203,6 +218,11 @@ Result<> RunSimulation(const SimulateFlags& flags) {
     } else if (outs.size() > 1) {
       fmt::print(stderr, "berth: the schedule under {} is in {}\n", policies[i], outs[i].path);
     }
+  }
+  if (page) {
+    sim::AddCharts(workload, schedules, report);
+    report.mutable_axes()->set_trace(Printable(fs::path(flags.trace).filename().native()));
+    BERTH_TRY(Write(*page, sim::ToPage(report)));
   }
   return written;
 }

@@ -18,6 +18,7 @@ struct SimulateFlags {
   std::string eviction_cost;
   std::string boot_time;
   std::string out;
+  std::string report;
   std::string output = "table";
 };
 

@@ -84,7 +84,8 @@ class HttpServer::Connection final : public ServerReply,
   }
 
   void Send(const ReplyHead& head, std::string_view body) override {
-    AppendHead(head, fmt::format("Content-Length: {}\r\n", body.size()));
+    // In a 304 it would have to be the length of what the client holds.
+    AppendHead(head, head.status == 304 ? "" : fmt::format("Content-Length: {}\r\n", body.size()));
     if (!head_only_) output_ += body;
     SetUnfinished(output_.size());
     Complete();

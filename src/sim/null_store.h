@@ -10,14 +10,17 @@ namespace berth::sim {
 // Takes every commit at once, and keeps nothing.
 class NullStore final : public control::Store {
  public:
-  explicit NullStore(Loop& loop) : loop_(loop) {}
+  // `on_commit`, if given, is shown each batch.
+  explicit NullStore(Loop& loop, std::function<void(const control::Batch&)> on_commit = nullptr)
+      : loop_(loop), on_commit_(std::move(on_commit)) {}
 
   Result<control::StoredState> Load() override { return {}; }
   Result<> ScanJobs(const control::JobQuery&,
                     const std::function<Result<>(control::JobRow)>&) override {
     return {};
   }
-  void Commit(std::shared_ptr<const control::Batch>, Callback<> done) override {
+  void Commit(std::shared_ptr<const control::Batch> batch, Callback<> done) override {
+    if (on_commit_) on_commit_(*batch);
     AnswerEmpty(std::move(done));
   }
   void ReadJobs(control::JobQuery, Callback<std::vector<control::JobRow>> done) override {
@@ -57,6 +60,7 @@ class NullStore final : public control::Store {
   }
 
   Loop& loop_;
+  std::function<void(const control::Batch&)> on_commit_;
 };
 
 }  // namespace berth::sim

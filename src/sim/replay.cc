@@ -23,9 +23,7 @@ constexpr Duration kPatience = std::chrono::days(30);
 
 v1::Config WithTraceQueues(v1::Config config, const Workload& workload) {
   std::set<std::string> unlisted;
-  for (const TraceJob& job : workload.trace.jobs) {
-    unlisted.emplace(job.spec.has_queue() ? job.spec.queue() : schema::kDefaultQueue);
-  }
+  for (const TraceJob& job : workload.trace.jobs) unlisted.insert(job.Queue());
   for (const v1::QueueConfig& queue : config.queues()) unlisted.erase(queue.name());
   for (const std::string& name : unlisted) {
     v1::QueueConfig& queue = *config.add_queues();

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "base/quantity.h"
-#include "schema/config_rules.h"
 
 namespace berth::sim {
 namespace {
@@ -143,10 +142,8 @@ void AddPolicy(const Schedule& schedule, v1::SimulationReport& report) {
   Jobs all;
   std::map<std::string, Jobs> by_queue;
   for (const ScheduledJob& scheduled : schedule.jobs) {
-    const v1::JobSpec& spec = scheduled.job->spec;
     all.push_back(&scheduled);
-    by_queue[spec.has_queue() ? spec.queue() : std::string(schema::kDefaultQueue)].push_back(
-        &scheduled);
+    by_queue[scheduled.job->Queue()].push_back(&scheduled);
   }
   const auto span = report.fill() ? std::nullopt : std::optional(Span(schedule));
   v1::PolicyReport& policy = *report.add_policies();

@@ -3,8 +3,13 @@
 #include <utility>
 
 #include "base/text.h"
+#include "schema/config_rules.h"
 
 namespace berth::sim {
+
+std::string TraceJob::Queue() const {
+  return spec.has_queue() ? spec.queue() : std::string(schema::kDefaultQueue);
+}
 
 Result<> Cluster::Add(internal::Node node) {
   if (!names_.insert(node.name()).second) {

@@ -29,6 +29,8 @@ enum class Mode {
 };
 
 struct TraceJob {
+  std::string Queue() const;
+
   // The trace's own.
   std::string id;
   std::string user;
