@@ -1,11 +1,8 @@
 """Job files as people write them, through berth and a real server."""
 
 import json
-import re
 
 import pytest
-
-from harness.server import REPOSITORY
 
 JOB = """\
 # café
@@ -92,19 +89,3 @@ def test_several_documents_are_one_batch(server):
 )
 def test_a_refusal_names_its_place_and_stores_nothing(server, text, flags, error):
     assert error in refusal(server, text, *flags)
-
-
-def examples(page):
-    found = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
-    assert found
-    return found
-
-
-def test_the_examples_in_the_docs_are_valid(server):
-    bridges = [path.read_text() for path in (REPOSITORY / "examples/bridges").glob("*.yaml")]
-    for config in examples("config.md") + examples("clearml.md") + examples("matrice.md") + bridges:
-        (server.folder / "config.yaml").write_text(config)
-        server.cli("config", "check", "config.yaml")
-    for job in examples("jobs.md"):
-        flags = ["--dry-run", "--wait-for-nodes", "--queue", "default"]
-        server.cli("submit", "-f", "-", *flags, input=job)

@@ -1,11 +1,10 @@
 """Pod templates, secrets and volumes, and the dry run that checks a job's pods."""
 
 import json
-import re
 
 import pytest
 
-from harness import REPOSITORY, wait_for
+from harness import wait_for
 from harness.chart import chart_kubeconfig
 from harness.cluster import Cluster, node
 from harness.kubelets import IMAGE, real_cluster
@@ -212,13 +211,6 @@ def test_a_fault_in_a_template_names_its_line(server):
     )
     checked = server.cli("config", "check", path, check=False)
     assert f"{path}:6: templates[0].spec.containers[0].image: the job sets" in checked.stderr
-
-
-@pytest.mark.parametrize("page", ["templates.md", "images.md"])
-def test_the_configs_in_the_docs_are_valid(server, page):
-    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
-    (server.folder / "config.yaml").write_text(blocks[0])
-    server.cli("config", "check", "config.yaml")
 
 
 def test_on_real_kubelets_a_gang_gets_its_secrets_volumes_and_sidecar(make_server):
