@@ -106,7 +106,10 @@ def test_a_bad_file_is_refused_with_its_line_and_a_batch_is_not_submitted(client
 
 def test_a_folder_is_synced(client, tmp_path, monkeypatch):
     (tmp_path / "code").write_text("synced\n")
-    assert output(client, client.submit(sync=tmp_path, command="cat code")) == ["synced"]
+    first = client.submit(sync=tmp_path, command="cat code")
+    (tmp_path / "code").write_text("changed\n")
+    jobs = first, client.submit(first.spec), client.submit(first.spec, sync=tmp_path)
+    assert [output(client, job) for job in jobs] == [["synced"], ["synced"], ["changed"]]
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(berth.RefusedError, match="sync needs berth on the PATH"):
         client.submit(sync=tmp_path, command="cat code")
@@ -179,6 +182,16 @@ def test_an_attempts_unfinished_line_comes_before_the_next_attempt(client):
     job = client.submit(command='printf "try $BERTH_ATTEMPT"; [ $BERTH_ATTEMPT = 1 ]', retries=1)
     lines = [(line.attempt, line.text) for line in client.logs(job, follow=True)]
     assert lines == [(0, "try 0"), (1, "try 1")]
+
+
+def test_removed_output_is_marked_and_joins_no_lines(make_server):
+    client = berth.Client(state=make_server(config={"limits": {"output": "1Mi"}}).state)
+    job = client.wait(client.submit(command="seq -f %0999.0f 8000", cpu=0.1))
+    lines = list(client.logs(job))
+    [notice] = [line for line in lines if not line.role]
+    assert "were removed" in notice.text
+    assert (int(lines[0].text), int(lines[-1].text)) == (1, 8000)
+    assert max(len(line.text) for line in lines) == 999
 
 
 def test_a_failed_job_raises_with_its_cause_also_across_processes(client):

@@ -156,8 +156,9 @@ def test_a_wrong_address_fails_without_retries(remote, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(berth.UnavailableError, match="no server is running"):
         berth.Client().submit(command="true")
-    with pytest.raises(berth.UnavailableError, match="Connection refused"):
-        berth.Client(f"127.0.0.1:{free_port()}").wait(1)
+    with socket.socket() as deaf, pytest.raises(berth.UnavailableError, match="refused"):
+        deaf.bind(("127.0.0.1", 0))
+        berth.Client(f"127.0.0.1:{deaf.getsockname()[1]}").wait(1)
     with pytest.raises(berth.UnavailableError, match="write http://"):
         berth.Client(f"https://{remote.address}").get(1)
     with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as other:
@@ -260,7 +261,7 @@ def test_the_leader_is_found_and_followed(pool, postgres):
         client.cancel(job)
         leader.thaw()
         assert waiting.result(90).state == "cancelled"
-        assert standby.leads()
+        assert pair.leader() is standby
 
 
 def test_a_newer_or_an_older_servers_reply_is_read(server):

@@ -44,7 +44,7 @@ __all__ = [
     "WaitTimeoutError",
 ]
 
-# Tracebacks and pickles then name the classes as users import them.
+# Tracebacks then name the exceptions as users import them.
 for _name in __all__:
-    if globals()[_name].__module__.startswith(f"{__name__}._"):
+    if _name.endswith("Error"):
         globals()[_name].__module__ = __name__

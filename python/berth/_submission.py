@@ -18,6 +18,8 @@ from .messages import Role
 Source = Union[Mapping[str, object], FilePath, None]
 
 _ROLE_FIELDS = Role.__annotations__.keys() - {"name", "topology"}
+# What a keyword removes from the job that it overrides.
+_DISPLACED = {"command": "args", "sync": "upload", "upload": "sync"}
 # A request's headers may have 32 KiB, which includes its query.
 _LONGEST_TARGET = 30_000
 
@@ -26,7 +28,8 @@ def _own_submitter() -> dict[str, object]:
     # An operator's shell may hold the database's password, which gives all rights over the server.
     env = [f"{name}={value}" for name, value in os.environ.items() if name != "BERTH_DATABASE"]
     # os.umask can only read it by changing it, under other threads' feet.
-    umask = re.findall(rb"Umask:\s*(\d+)", Path("/proc/self/status").read_bytes())
+    status = Path("/proc/self/status")
+    umask = re.findall(rb"Umask:\s*(\d+)", status.read_bytes()) if status.exists() else []
     return {"workdir": os.getcwd(), "env": env, "umask": int(umask[0], 8) if umask else None}
 
 
@@ -38,8 +41,8 @@ def _folded(name: str) -> str:
 def _merge(base: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     spellings = {_folded(name): name for name in base}
-    if "command" in fields:
-        merged.pop(spellings.get("args", ""), None)
+    for name in fields.keys() & _DISPLACED:
+        merged.pop(spellings.get(_DISPLACED[name], ""), None)
     for name, value in fields.items():
         before = merged.pop(spellings.get(_folded(name), ""), None)
         both_maps = isinstance(before, dict) and isinstance(value, dict)
