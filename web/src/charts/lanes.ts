@@ -52,25 +52,30 @@ export function tickStep(span: number, fit: number): number {
   return TICK_STEPS.find((step) => step * fit >= span) ?? span;
 }
 
-function drawBar<Item>(pen: Pen, bar: Bar<Item>, rect: Rect, ink: Ink): void {
+/** Its label keeps to the right of `nowX` if there is room. */
+function drawBar<Item>(pen: Pen, bar: Bar<Item>, rect: Rect, nowX: number, ink: Ink): void {
   const radius = Math.min(rect.height, rect.width) >= 6 ? 3 : 0;
   const alpha = bar.emphasis === "faded" ? 0.22 : 1;
-  pen.globalAlpha = bar.look === "solid" ? alpha : alpha * 0.14;
+  pen.globalAlpha = alpha * { solid: 1, hatched: 0.16, dashed: 0.05 }[bar.look];
   fill(pen, rect, bar.color, radius);
   if (bar.look === "hatched") {
-    pen.globalAlpha = alpha * 0.55;
+    pen.globalAlpha = alpha * 0.45;
     fill(pen, rect, hatch(bar.color), radius);
   }
-  pen.globalAlpha = alpha;
+  pen.globalAlpha = bar.look === "dashed" ? 0.7 : alpha;
   pen.setLineDash(bar.look === "dashed" ? [4, 3] : []);
   if (bar.look !== "solid") outline(pen, rect, bar.color, radius);
   pen.setLineDash([]);
   if (bar.emphasis === "chosen") outline(pen, grown(rect, 1), ink.text, radius + 1, 1.5);
-  if (rect.height >= 11 && rect.width > 30) {
+  if (rect.height >= 11 && rect.width > 44) {
     const faded = bar.emphasis === "faded";
-    const color = bar.look === "solid" && !faded ? ON_COLOR : ink.text;
+    const color = faded
+      ? ink.text
+      : { solid: ON_COLOR, hatched: ink.text, dashed: bar.color }[bar.look];
     pen.globalAlpha = faded ? 0.45 : 1;
-    write(pen, bar.label, rect.x + 6, rect.y + rect.height / 2, color, rect.width - 10);
+    const right = rect.x + rect.width;
+    const left = right - nowX > 60 ? Math.max(rect.x, nowX) : rect.x;
+    write(pen, bar.label, left + 7, rect.y + rect.height / 2, color, right - left - 11);
   }
   pen.globalAlpha = 1;
 }
@@ -95,6 +100,8 @@ export function lanesPicture<Item>(
   const xOf = (time: number): number =>
     Math.round(gutter + ((time - axis.from) / (axis.to - axis.from)) * plot);
 
+  const nowX = axis.now === undefined ? -Infinity : xOf(axis.now);
+
   function barsOf({ lane, y }: (typeof placed)[number]): [Bar<Item>, Rect][] {
     const shown = lane.bars().filter((bar) => bar.to > axis.from && bar.from < axis.to);
     return shown.map((bar) => {
@@ -118,7 +125,12 @@ export function lanesPicture<Item>(
     const lift = lane.trouble && lane.height >= 24 ? 6 : 0;
     write(pen, lane.name, 14, middle - lift, lane.trouble?.color ?? ink.muted, gutter - 20);
     if (lane.trouble && lift) write(pen, lane.trouble.text, 14, middle + 7, ink.muted, gutter - 20);
-    for (const [bar, rect] of barsOf(each)) drawBar(pen, bar, rect, ink);
+    for (const [bar, rect] of barsOf(each)) drawBar(pen, bar, rect, nowX, ink);
+    if (axis.now === undefined) return;
+    // The past is paler.
+    pen.globalAlpha = 0.4;
+    fill(pen, { ...grown(track, 1), width: nowX - gutter }, ink.surface);
+    pen.globalAlpha = 1;
   }
 
   function drawAxis(pen: Pen, view: Rect, ink: Ink): void {
@@ -127,7 +139,7 @@ export function lanesPicture<Item>(
       fill(pen, { x, y: bottom, width, height: Math.min(view.height, height - bottom) }, color);
     fill(pen, { ...view, height: AXIS_HEIGHT }, ink.surface);
     fill(pen, { ...view, y: bottom - 1, height: 1 }, ink.line);
-    const nowX = axis.now === undefined ? -Infinity : xOf(axis.now);
+
     const step = tickStep(axis.to - axis.from, plot / 72);
     const first = axis.origin + Math.ceil((axis.from - axis.origin) / step) * step;
     for (let time = first; time < axis.to; time += step) {

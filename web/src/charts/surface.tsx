@@ -83,7 +83,7 @@ export function Surface<Item>(props: {
   useLayoutEffect(() => {
     const { y, height } = view();
     if (!focus || height === 0 || (focus.top >= y + 32 && focus.bottom <= y + height)) return;
-    scroller.current?.scrollTo({ top: focus.top - height / 3 });
+    scroller.current?.scrollTo({ top: focus.top - height / 4 });
   }, [focus?.key, size.height === 0]);
 
   function itemAt(event: { clientX: number; clientY: number }): Item | undefined {

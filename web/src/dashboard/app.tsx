@@ -58,18 +58,22 @@ function View({ caller }: { caller: Server }): JSX.Element {
 function SignedIn(): JSX.Element {
   const { view, subject } = route.value;
   const caller = server.value;
-  const showsNodes = view === "cluster" || view === "timeline";
+  const isPicture = view === "cluster" || view === "timeline";
+  const showsNodes = isPicture || view === "pools";
   useEffect(followQueues, []);
   useEffect(() => (showsNodes ? followCluster() : undefined), [showsNodes]);
   useEffect(() => {
     const title = subject ? `Job ${subject}` : VIEWS.find(({ name }) => name === view)?.title;
     document.title = title ? `${title} · Berth` : "Berth";
+    scrollTo(0, 0);
   }, [view, subject]);
   return (
     <div class="shell">
-      <TopBar />
-      <Banners />
-      <main key={`${view}/${subject}`} class={showsNodes ? "fitted" : ""}>
+      <header>
+        <TopBar />
+        <Banners />
+      </header>
+      <main key={`${view}/${subject}`} class={isPicture ? "fitted" : ""}>
         {caller ? <View caller={caller} /> : <Awaited answer={{ error: outage.value }} />}
       </main>
     </div>

@@ -1,19 +1,20 @@
-// Places nodes in nested boxes, one for each pool and each domain.
+// Places nodes in racks, which are their narrowest domains, and racks in a grid of boxes.
 
 import type { Rect } from "../../charts/paint";
 import { type Host, placeOf } from "../../live/hosts";
 
 /** The sides that a GPU's square may have, in pixels. */
-export const CELL_SIZES = [36, 28, 22, 18, 15, 13, 11, 9, 7, 5, 3];
+export const CELL_SIZES = [36, 30, 26, 22, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3];
 export const GPUS_PER_ROW = 8;
-const MARGIN = 14;
+export const BOX_PADDING = 12;
+const MARGIN = 12;
+const BOX_HEAD = 32;
+const MOST_COLUMNS = 6;
 
 export interface Scale {
   cell: number;
-  /** Between GPUs, between nodes, and around boxes. */
   cellGap: number;
   nodeGap: number;
-  padding: number;
   /** Whether nodes are named. */
   named: boolean;
 }
@@ -24,168 +25,179 @@ export interface Slot extends Rect {
   nameWidth: number;
 }
 
-export interface Box extends Rect {
-  title: string;
-  depth: number;
-  hosts: Host[];
-}
-
 export interface Layout {
   scale: Scale;
   height: number;
-  /** Each comes before those inside it. */
-  boxes: Box[];
+  boxes: (Rect & { title: string; hosts: Host[] })[];
+  /** Racks' names. */
+  captions: (Rect & { title: string })[];
   slots: Slot[];
+}
+
+interface Rack {
+  title: string;
+  hosts: Host[];
+  /** The most that a node has. */
+  gpus: number;
+  letters: number;
+}
+
+interface Group {
+  title: string;
+  racks: Rack[];
 }
 
 interface Piece {
   width: number;
   height: number;
-  /** The rectangle may be larger than it asked for. */
-  put: (rect: Rect) => void;
+  put: (x: number, y: number) => void;
 }
 
-interface Domain {
-  title: string;
-  hosts: Host[];
-  inner: Domain[];
-}
-
-function nameOf({ level, name }: { level: string; name: string }): string {
-  return level === "pool" || name.includes(level) ? name : `${level} ${name}`;
-}
-
-/** A level that divides nothing joins the title above it, and one that divides all is left out. */
-function toDomains(hosts: Host[], level = 0): Domain[] {
-  const groups = new Map<string, Host[]>();
-  for (const host of hosts) {
-    const place = placeOf(host.node)[level];
-    const title = place ? nameOf(place) : "";
-    const group = groups.get(title);
-    if (group) group.push(host);
-    else groups.set(title, [host]);
+function groupBy<T>(items: T[], key: (item: T) => string): [string, T[]][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const name = key(item);
+    const group = groups.get(name);
+    if (group) group.push(item);
+    else groups.set(name, [item]);
   }
-  if (groups.size === 1 && groups.has("")) return [];
-  if (level > 0 && hosts.length > 1 && groups.size === hosts.length) return [];
-  return [...groups].map(([title, hosts]) => {
-    const inner = title ? toDomains(hosts, level + 1) : [];
-    const [only] = inner;
-    if (only && inner.length === 1) return { ...only, title: `${title} › ${only.title}` };
-    return { title: title || "elsewhere", hosts, inner };
+  return [...groups];
+}
+
+function most<T>(items: T[], value: (item: T) => number): number {
+  return items.reduce((most, item) => Math.max(most, value(item)), 0);
+}
+
+function pathOf({ node }: Host): string[] {
+  return placeOf(node).map(({ level, name }) =>
+    level === "pool" || name.includes(level) ? name : `${level} ${name}`,
+  );
+}
+
+function toGroups(all: Host[]): Group[] {
+  return groupBy(all, (host) => host.node.pool).flatMap(([, hosts]) => {
+    // A level that gives each node a domain of its own says nothing.
+    let depth = most(hosts, (host) => placeOf(host.node).length);
+    const byPath = (): [string, Host[]][] =>
+      groupBy(hosts, (host) => pathOf(host).slice(0, depth).join("\n"));
+    let domains = byPath();
+    while (depth > 1 && hosts.length > 1 && domains.length === hosts.length) {
+      depth--;
+      domains = byPath();
+    }
+    const racks = domains.map(([key, hosts]) => {
+      const path = key.split("\n");
+      const title = path.length > 1 ? (path.pop() ?? "") : "";
+      const gpus = most(hosts, ({ node }) => node.gpus.length) || GPUS_PER_ROW;
+      return {
+        above: path.join(" › "),
+        title,
+        hosts,
+        gpus,
+        letters: most(hosts, ({ node }) => node.name.length),
+      };
+    });
+    return groupBy(racks, ({ above }) => above).map(([title, racks]) => ({ title, racks }));
   });
 }
 
-/** Sets pieces in rows, like words. */
-function flow(pieces: Piece[], room: number, gap: number): Piece {
-  const rows: { pieces: Piece[]; width: number; height: number }[] = [];
-  for (const piece of pieces) {
-    let row = rows.at(-1);
-    if (!row || row.width + gap + piece.width > room) {
-      row = { pieces: [], width: -gap, height: 0 };
-      rows.push(row);
-    }
-    row.pieces.push(piece);
-    row.width += gap + piece.width;
-    row.height = Math.max(row.height, piece.height);
-  }
-  return {
-    width: rows.reduce((most, row) => Math.max(most, row.width), 0),
-    height: rows.reduce((total, row) => total + gap + row.height, -gap),
-    put(rect) {
-      let { y } = rect;
-      for (const row of rows) {
-        // A row that is nearly full is justified.
-        const stretch =
-          row.width > 0.6 * rect.width ? (rect.width - row.width) / row.pieces.length : 0;
-        let { x } = rect;
-        for (const piece of row.pieces) {
-          const width = piece.width + stretch;
-          const left = Math.round(x);
-          piece.put({ x: left, y, width: Math.round(x + width) - left, height: row.height });
-          x += width + gap;
-        }
-        y += row.height + gap;
-      }
-    },
-  };
-}
-
-/** Stands nodes in columns, as in a rack. */
-function rack(hosts: Host[], room: number, { scale, slots }: Layout): Piece {
-  const most = (of: (host: Host) => number): number =>
-    hosts.reduce((most, host) => Math.max(most, of(host)), 0);
-  const gpus = most((host) => host.node.gpus.length) || GPUS_PER_ROW;
+/** Stands its nodes in columns. */
+function placeRack(rack: Rack, room: number, { scale, slots, captions }: Layout): Piece {
   const pitch = scale.cell + scale.cellGap;
-  const width = Math.min(gpus, GPUS_PER_ROW) * pitch - scale.cellGap;
-  const height = Math.ceil(gpus / GPUS_PER_ROW) * pitch - scale.cellGap;
-  const letters = Math.min(
-    most((host) => host.node.name.length),
-    26,
-  );
-  const nameWidth = scale.named ? Math.ceil(letters * 6.4) + 10 : 0;
-  const columnGap = scale.named ? 16 : scale.nodeGap + 1;
+  const width = Math.min(rack.gpus, GPUS_PER_ROW) * pitch - scale.cellGap;
+  const height = Math.ceil(rack.gpus / GPUS_PER_ROW) * pitch - scale.cellGap;
+  const nameWidth = scale.named ? Math.ceil(Math.min(rack.letters, 26) * 6.4) + 10 : 0;
+  const columnGap = scale.named ? 16 : Math.ceil(scale.cell / 2);
   const across = nameWidth + width + columnGap;
-  const wanted = Math.ceil(hosts.length / (scale.cell > 7 ? 8 : 16));
+  const wanted = Math.ceil(rack.hosts.length / 8);
   const columns = Math.max(1, Math.min(wanted, Math.floor((room + columnGap) / across)));
-  const rows = Math.ceil(hosts.length / columns);
-  const natural = columns * across - columnGap;
+  const rows = Math.ceil(rack.hosts.length / columns);
+  const head = rack.title && scale.cell > 4 ? 18 : 0;
+  const whole = Math.max(Math.ceil(rack.hosts.length / rows) * across - columnGap, head ? 64 : 0);
   return {
-    width: natural,
-    height: rows * (height + scale.nodeGap) - scale.nodeGap,
-    put(rect) {
-      hosts.forEach((host, at) => {
-        const x = rect.x + Math.floor(at / rows) * across + nameWidth;
-        const y = rect.y + (at % rows) * (height + scale.nodeGap);
+    width: whole,
+    height: head + rows * (height + scale.nodeGap) - scale.nodeGap,
+    put(left, top) {
+      if (head) captions.push({ title: rack.title, x: left, y: top, width: whole, height: 14 });
+      rack.hosts.forEach((host, at) => {
+        const x = left + Math.floor(at / rows) * across + nameWidth;
+        const y = top + head + (at % rows) * (height + scale.nodeGap);
         slots.push({ host, nameWidth, x, y, width, height });
       });
     },
   };
 }
 
-function frame(domain: Domain, depth: number, room: number, layout: Layout): Piece {
-  const { padding, cell } = layout.scale;
-  const isLeaf = domain.inner.length === 0;
-  const titled = depth === 0 || !isLeaf || cell > 5;
-  const side = titled ? padding : 0;
-  const top = titled ? padding + 20 : 0;
-  const inside = room - 2 * side;
-  const pieces = domain.inner.map((inner) => frame(inner, depth + 1, inside, layout));
-  const content = isLeaf ? rack(domain.hosts, inside, layout) : flow(pieces, inside, padding);
-  const titleWidth = titled ? Math.min(domain.title.length * 7, inside) : 0;
+/** Sets pieces in rows, like words. */
+function flow(pieces: Piece[], room: number, gap: number): Piece {
+  const places: [Piece, number, number][] = [];
+  let [x, y, width, height] = [0, 0, 0, 0];
+  for (const piece of pieces) {
+    if (x > 0 && x + piece.width > room) [x, y] = [0, height + gap];
+    places.push([piece, x, y]);
+    width = Math.max(width, x + piece.width);
+    height = Math.max(height, y + piece.height);
+    x += piece.width + gap;
+  }
   return {
-    width: Math.max(content.width, titleWidth) + 2 * side,
-    height: content.height + top + side,
-    put(rect) {
-      if (titled) layout.boxes.push({ ...rect, title: domain.title, depth, hosts: domain.hosts });
-      const width = rect.width - 2 * side;
-      content.put({ x: rect.x + side, y: rect.y + top, width, height: content.height });
+    width,
+    height,
+    put(left, top) {
+      for (const [piece, x, y] of places) piece.put(left + x, top + y);
     },
   };
 }
 
+/** Its height is infinite if a rack is wider than a column. */
+function placeGroups(groups: Group[], columns: number, room: number, layout: Layout): Piece {
+  const width = Math.floor((room + MARGIN) / columns) - MARGIN;
+  const inside = width - 2 * BOX_PADDING;
+  const gap = Math.min(layout.scale.cell + 2, 14);
+  const contents = groups.map((group) => ({
+    group,
+    content: flow(
+      group.racks.map((rack) => placeRack(rack, inside, layout)),
+      inside,
+      gap,
+    ),
+  }));
+  const boxes = contents.map(({ group, content }, at): Piece => {
+    const first = at - (at % columns);
+    const row = contents.slice(first, first + columns);
+    const height = most(row, ({ content }) => content.height) + BOX_HEAD + BOX_PADDING;
+    return {
+      width,
+      height: columns > 1 && content.width > inside ? Infinity : height,
+      put(x, y) {
+        const hosts = group.racks.flatMap((rack) => rack.hosts);
+        layout.boxes.push({ title: group.title, hosts, x, y, width, height });
+        content.put(x + BOX_PADDING, y + BOX_HEAD);
+      },
+    };
+  });
+  return flow(boxes, room, MARGIN);
+}
+
 /** With no `cell`, it takes the largest with which all fits in `height`. */
 export function layOut(hosts: Host[], width: number, height: number, cell?: number): Layout {
-  const domains = toDomains(hosts);
+  const groups = toGroups(hosts);
   const room = width - 2 * MARGIN;
+  const mostColumns = Math.max(1, Math.min(MOST_COLUMNS, groups.length, Math.floor(room / 200)));
   for (let at = 0; ; at++) {
     const size = cell ?? CELL_SIZES[at] ?? 3;
     const scale = {
       cell: size,
       cellGap: size > 20 ? 3 : size > 9 ? 2 : size > 3 ? 1 : 0,
       nodeGap: size > 20 ? 5 : size > 9 ? 3 : size > 5 ? 2 : 1,
-      padding: size > 9 ? 10 : size > 5 ? 8 : 5,
-      named: size > 9,
+      named: size > 17,
     };
-    const layout: Layout = { scale, height: 0, boxes: [], slots: [] };
-    const all = flow(
-      domains.map((domain) => frame(domain, 0, room, layout)),
-      room,
-      scale.padding + 2,
-    );
-    layout.height = all.height + 2 * MARGIN;
-    const fits = layout.height <= height && all.width <= room;
-    if (fits || cell || at === CELL_SIZES.length - 1) {
-      all.put({ x: MARGIN, y: MARGIN, width: room, height: all.height });
+    const layout: Layout = { scale, height: 0, boxes: [], captions: [], slots: [] };
+    const lowest = Array.from({ length: mostColumns }, (_, at) =>
+      placeGroups(groups, at + 1, room, layout),
+    ).reduce((best, each) => (each.height < best.height ? each : best));
+    layout.height = lowest.height + 2 * MARGIN;
+    if (layout.height <= height || cell || at === CELL_SIZES.length - 1) {
+      lowest.put(MARGIN, MARGIN);
       return layout;
     }
   }

@@ -8,12 +8,12 @@ import type { Node, Server } from "../../api/types";
 import { rereadCluster } from "../../live/cluster";
 import { type Hold, type Host, useOfGpus } from "../../live/hosts";
 import { Dialog } from "../../ui/controls";
-import { amount, number, sentence, sum, words } from "../../ui/format";
-import { Badge, Card, Empty, Facts, Notice, Swatch } from "../../ui/widgets";
+import { amount, number, sentence, sum } from "../../ui/format";
+import { Card, Empty, Facts, Notice, Swatch } from "../../ui/widgets";
 import { useAction } from "../parts/answers";
 import { Dismiss } from "../parts/chosen-job";
 import { clockTime, JobLink, nodeTone, size } from "../parts/labels";
-import { bookingColors } from "../parts/nodes";
+import { bookingColors, describePlace, NodeState } from "../parts/nodes";
 
 function Drain({ node }: { node: Node }): JSX.Element {
   const [asking, setAsking] = useState(false);
@@ -100,20 +100,10 @@ export function NodePanel(props: { caller: Server; name: string; host?: Host }):
           )}
           <Facts
             rows={[
-              [
-                "State",
-                <Badge tone={node.state === "ready" ? "good" : nodeTone(node.state)}>
-                  {words(node.state)}
-                </Badge>,
-              ],
+              ["State", <NodeState node={node} />],
               ["Pool", node.pool],
               ["Agent", node.agent],
-              [
-                "Place",
-                node.topology
-                  .flatMap(({ level, name }) => (level === "host" || !name ? [] : name))
-                  .join(" › "),
-              ],
+              ["Place", describePlace(node)],
               ["GPU type", [...new Set(node.gpus.map(({ type }) => type))].join(", ")],
               [
                 "GPUs",

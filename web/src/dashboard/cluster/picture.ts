@@ -16,7 +16,7 @@ import { type Host, shareOf, useOfGpus } from "../../live/hosts";
 import { number, sum } from "../../ui/format";
 import type { Ink } from "../../ui/theme";
 import { nodeTone } from "../parts/labels";
-import { type Box, GPUS_PER_ROW, type Layout, type Scale, type Slot } from "./layout";
+import { BOX_PADDING, GPUS_PER_ROW, type Layout, type Scale, type Slot } from "./layout";
 
 export interface Spot {
   host: Host;
@@ -115,17 +115,18 @@ function drawSlot(pen: Pen, slot: Slot, scale: Scale, look: Look, ink: Ink): voi
   }
 }
 
-function drawBox(pen: Pen, box: Box, { padding }: Scale, ink: Ink): void {
-  fill(pen, box, box.depth % 2 ? ink.surface : ink.sunken, 8);
+function drawBox(pen: Pen, box: Layout["boxes"][number], ink: Ink): void {
+  fill(pen, box, ink.sunken, 8);
   outline(pen, box, ink.line, 8);
-  const y = box.y + padding + 6;
+  const y = box.y + 17;
+  const padding = BOX_PADDING;
   const room = box.width - 2 * padding;
-  pen.font = `600 ${box.depth === 0 ? 12 : 11}px ${ink.font}`;
+  pen.font = `600 12px ${ink.font}`;
   const taken = write(pen, box.title, box.x + padding, y, ink.text, room);
   const gpus = sum(box.hosts, (host) => host.node.gpus.length);
   if (gpus === 0) return;
   const used = sum(box.hosts, (host) => sum(useOfGpus(host), (share) => share));
-  const text = `${number(Math.round(used))}/${number(gpus)}`;
+  const text = `${number(Math.round(used))} of ${number(gpus)} GPUs`;
   pen.font = `11px ${ink.font}`;
   const { width } = pen.measureText(text);
   if (taken + width + 8 < room)
@@ -152,7 +153,10 @@ function neighbour(slots: Slot[], from: Slot, [dx, dy]: [number, number]): Slot 
   return best;
 }
 
-export function mapPicture({ scale, height, boxes, slots }: Layout, look: Look): Picture<Spot> {
+export function mapPicture(
+  { scale, height, boxes, captions, slots }: Layout,
+  look: Look,
+): Picture<Spot> {
   const slotOf = (name?: string): Slot | undefined =>
     name ? slots.find((slot) => slot.host.node.name === name) : undefined;
   const chosen = slotOf(look.chosenNode);
@@ -167,7 +171,10 @@ export function mapPicture({ scale, height, boxes, slots }: Layout, look: Look):
     draw(pen, view, ink) {
       const inView = (rect: Rect): boolean =>
         rect.y + rect.height >= view.y && rect.y <= view.y + view.height;
-      for (const box of boxes) if (inView(box)) drawBox(pen, box, scale, ink);
+      for (const box of boxes) if (inView(box)) drawBox(pen, box, ink);
+      pen.font = `${scale.named ? 600 : 400} 11px ${ink.font}`;
+      for (const { title, x, y, width } of captions.filter(inView))
+        write(pen, title, x, y + 7, ink.muted, width);
       pen.font = `11px ${ink.font}`;
       for (const slot of slots) if (inView(slot)) drawSlot(pen, slot, scale, look, ink);
       if (chosen) outline(pen, grown(extent(chosen), 3), ink.text, 4, 1.5);

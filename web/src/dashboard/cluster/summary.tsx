@@ -3,37 +3,47 @@
 import type { JSX } from "preact";
 import type { Hosts } from "../../live/hosts";
 import { leafQueues, queueColor } from "../../live/queues";
-import { number, percent, resourceName, sum, words } from "../../ui/format";
-import { Badge, Card, Meter, Stat, Swatch } from "../../ui/widgets";
-import { nodeTone, QueueName } from "../parts/labels";
+import { number, percent, resourceName, sum } from "../../ui/format";
+import { Card, Meter, Stat, Swatch } from "../../ui/widgets";
+import { QueueName } from "../parts/labels";
+import { NodeState } from "../parts/nodes";
 import { hrefWith, route } from "../route";
 import type { Census } from "./census";
 
 const MOST_LISTED = 50;
 
+/** Pods may name a queue that the config lacks. */
+function queuesOf({ byQueue }: Census): string[] {
+  return [...new Set([...leafQueues.value.map(({ name }) => name), ...byQueue.keys()])].filter(
+    Boolean,
+  );
+}
+
 export function Figures({ hosts, census }: { hosts: Hosts; census: Census }): JSX.Element {
   const { total, used, free, byQueue, outOfUse } = census;
   const name = resourceName(census.resource);
   const queues = leafQueues.value;
-  const parts = [...byQueue].sort().map(([queue, amount]) => ({
-    share: amount / total,
-    color: queue ? queueColor.value(queue) : "var(--other)",
-  }));
+  const parts = queuesOf(census)
+    .concat("")
+    .map((queue) => ({
+      share: (byQueue.get(queue) ?? 0) / total,
+      color: queue ? queueColor.value(queue) : "var(--other)",
+    }));
   return (
     <div class="stats">
       <Stat
         label={`${name} in use`}
         value={percent(used / total)}
-        note={`${number(used)} of ${number(total)}`}
+        note={`${number(used > 100 ? Math.round(used) : used)} of ${number(total)}`}
       >
         <Meter parts={parts} />
       </Stat>
-      <Stat label={`Free ${name}`} value={number(free)} note="on ready nodes" />
+      <Stat label={`Free ${name}`} value={number(free)} />
       <Stat label="Running jobs" value={number(sum(queues, (queue) => queue.runningJobs))} />
       <Stat
         label="Waiting jobs"
         value={number(sum(queues, (queue) => queue.queuedJobs))}
-        note={hosts.reservations.length > 0 ? `${hosts.reservations.length} reserved` : ""}
+        note={hosts.reservations.length > 0 ? `(${hosts.reservations.length} reserved)` : ""}
       />
       <Stat
         label="Ready nodes"
@@ -48,8 +58,7 @@ export function Legend({ census }: { census: Census }): JSX.Element {
   const { queue: stressed } = route.value.params;
   const { byQueue, outOfUse } = census;
   const others = byQueue.get("");
-  const names = new Set([...leafQueues.value.map(({ name }) => name), ...byQueue.keys()]);
-  names.delete("");
+
   return (
     <>
       <Card
@@ -58,7 +67,7 @@ export function Legend({ census }: { census: Census }): JSX.Element {
         tools={<span class="muted">{resourceName(census.resource)}</span>}
       >
         <div class="list">
-          {[...names].map((name) => (
+          {queuesOf(census).map((name) => (
             <a
               key={name}
               href={hrefWith({ queue: name === stressed ? "" : name })}
@@ -100,7 +109,7 @@ export function Legend({ census }: { census: Census }): JSX.Element {
             {outOfUse.slice(0, MOST_LISTED).map(({ node }) => (
               <a key={node.name} href={hrefWith({ node: node.name })} data-item>
                 <span class="grow">{node.name}</span>
-                <Badge tone={nodeTone(node.state)}>{words(node.state)}</Badge>
+                <NodeState node={node} />
                 {node.message && <small>{node.message}</small>}
               </a>
             ))}

@@ -65,7 +65,7 @@ function ClusterMap({ hosts, census }: { hosts: Hosts; census: Census }): JSX.El
   }
 
   function rezoom(step: string): void {
-    const at = CELL_SIZES.indexOf(last.current?.layout.scale.cell ?? 0) + 2 * Number(step);
+    const at = CELL_SIZES.indexOf(last.current?.layout.scale.cell ?? 0) + 3 * Number(step);
     setParams({ zoom: step && CELL_SIZES[Math.max(0, Math.min(at, CELL_SIZES.length - 1))] });
   }
 

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { get } from "../../api/client";
 import type { Explanation, Job } from "../../api/types";
 import { type LiveAnswer, useLive } from "../../live/query";
-import { count, words } from "../../ui/format";
+
 import { Icon } from "../../ui/icons";
 import { Card, Facts } from "../../ui/widgets";
 import { href, hrefWith } from "../route";
@@ -49,11 +49,12 @@ export function useJob(name: string | undefined): LiveAnswer<Explained | undefin
 }
 
 export function Why({ why }: { why: Explanation }): JSX.Element {
-  const excluded = Object.entries(why.excludedNodes).sort(([, a], [, b]) => b - a);
   const others = [...new Set(why.waitsFor)];
   return (
     <div class="why">
-      <p>{why.message}</p>
+      {why.message.split(/(?<=\.) (?=[A-Z])/).map((part) => (
+        <p>{part}</p>
+      ))}
       {why.advice.map((advice) => (
         <p key={advice} class="advice">
           {advice.split("`").map((part, at) => (at % 2 ? <code>{part}</code> : part))}
@@ -66,16 +67,6 @@ export function Why({ why }: { why: Explanation }): JSX.Element {
             <JobLink key={id} id={id} />
           ))}
           {others.length > MOST_NAMED && <span>{others.length - MOST_NAMED} more</span>}
-        </p>
-      )}
-      {excluded.length > 0 && (
-        <p class="chips">
-          <span class="muted">Ruled out</span>
-          {excluded.map(([rule, nodes]) => (
-            <span key={rule}>
-              {count(nodes, "node")}: {words(rule.replace("resource/", "free "))}
-            </span>
-          ))}
         </p>
       )}
     </div>

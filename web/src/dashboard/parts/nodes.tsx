@@ -1,14 +1,16 @@
-// What the map and the timeline share: which nodes they show, and in which colours.
+// What the views of nodes share: their search, their words and their colours.
 
 import type { JSX } from "preact";
-import type { Booking } from "../../api/types";
+import type { Booking, Node } from "../../api/types";
 import { colorOfNumber } from "../../charts/colors";
 import { type Host, placeOf, UNSEEN } from "../../live/hosts";
 import { queueColor } from "../../live/queues";
 import { Field, Segments } from "../../ui/controls";
+import { words } from "../../ui/format";
 import { ink } from "../../ui/theme";
-import { Empty } from "../../ui/widgets";
+import { Badge, Empty } from "../../ui/widgets";
 import { route, setParams } from "../route";
+import { nodeTone } from "./labels";
 
 /** Those whose name, state, GPU type, pool or domain contains the text. */
 export function matching(hosts: Host[], text = ""): Host[] {
@@ -35,17 +37,35 @@ export function bookingColors(): (booking: Booking) => string {
   };
 }
 
+export function NodeState({ node: { state } }: { node: Node }): JSX.Element {
+  return <Badge tone={state === "ready" ? "good" : nodeTone(state)}>{words(state)}</Badge>;
+}
+
+/** Its domains. */
+export function describePlace(node: Node): string {
+  return placeOf(node)
+    .slice(1)
+    .map(({ name }) => name)
+    .join(" › ");
+}
+
+export function NodeSearch(): JSX.Element {
+  return (
+    <Field
+      search
+      label="Search nodes"
+      placeholder="Node, domain or state"
+      value={route.value.params.search ?? ""}
+      onChange={(search) => setParams({ search })}
+    />
+  );
+}
+
 export function NodeTools(): JSX.Element {
-  const { search = "", color = "" } = route.value.params;
+  const { color = "" } = route.value.params;
   return (
     <>
-      <Field
-        search
-        label="Search nodes"
-        placeholder="Node, domain, GPU or state"
-        value={search}
-        onChange={(search) => setParams({ search })}
-      />
+      <NodeSearch />
       <span class="grow" />
       <Segments
         label="Colour"

@@ -8,8 +8,9 @@ import { Badge, Card, Empty, Facts, Meter, Notice, Table } from "../../ui/widget
 import { Awaited } from "../parts/answers";
 import { When } from "../parts/labels";
 import { href, route, setParams } from "../route";
+import { Nodes } from "./nodes";
 
-const MOST_AGENTS = 100;
+const MOST_AGENTS = 20;
 
 function Use({ pool, resource }: { pool: Pool; resource: string }): JSX.Element | null {
   const capacity = pool.capacity[resource] ?? 0;
@@ -64,7 +65,7 @@ function PoolCard({ pool }: { pool: Pool }): JSX.Element {
 }
 
 function Agents({ agents }: { agents: Agent[] }): JSX.Element {
-  const { search = "" } = route.value.params;
+  const { agent: search = "" } = route.value.params;
   const works = (agent: Agent): boolean => agent.connected && !agent.problem;
   const found = agents
     .filter(({ name, pool }) => `${name} ${pool}`.toLowerCase().includes(search.toLowerCase()))
@@ -82,10 +83,9 @@ function Agents({ agents }: { agents: Agent[] }): JSX.Element {
       title="Agents"
       tools={
         <Field
-          search
           label="Search agents"
           value={search}
-          onChange={(search) => setParams({ search })}
+          onChange={(search) => setParams({ agent: search })}
         />
       }
     >
@@ -148,8 +148,9 @@ export function PoolsView(): JSX.Element {
               <PoolCard key={pool.name} pool={pool} />
             ))}
           </div>
-          {pools.length === 0 && <Empty icon="pools" title="There are no pools yet" />}
+
           {agents.length > 0 && <Agents agents={agents} />}
+          <Nodes />
         </>
       )}
     </Awaited>

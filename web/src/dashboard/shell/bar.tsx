@@ -16,7 +16,7 @@ export function TopBar(): JSX.Element {
   const caller = server.value;
   const scope = caller && !seesAll(caller) ? Object.keys(caller.queueRoles).sort().join(", ") : "";
   return (
-    <header class="bar">
+    <div class="bar">
       <a href={href("cluster")} title={caller && `Berth ${caller.version}`}>
         <Logo />
       </a>
@@ -47,7 +47,7 @@ export function TopBar(): JSX.Element {
       <Keys />
       <ThemeButton />
       <IconButton icon="leave" label="Sign out" onClick={() => signOut()} />
-    </header>
+    </div>
   );
 }
 

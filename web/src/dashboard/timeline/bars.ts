@@ -3,7 +3,7 @@
 import type { Booking } from "../../api/types";
 import type { Bar, Lane } from "../../charts/lanes";
 import { type Hold, type Host, shareOf } from "../../live/hosts";
-import { roughDuration, sum, words } from "../../ui/format";
+import { MINUTE, roughDuration, sum, words } from "../../ui/format";
 import type { Ink } from "../../ui/theme";
 import { bookingName, nodeTone } from "../parts/labels";
 import { type Gap, gapsFor, gapsOf, type Wish } from "./gaps";
@@ -33,6 +33,22 @@ function runsOf(devices: number[]): [number, number][] {
   return runs;
 }
 
+/** A job's replicas on one node become one, unless they have fractions of GPUs. */
+function joined(holds: Hold[]): Hold[] {
+  const all: Hold[] = [];
+  const isWhole = ({ seat }: Hold): boolean => seat.gpus > 0 && seat.gpus === seat.devices.length;
+  for (const hold of holds) {
+    const last = all.at(-1);
+    if (last?.booking === hold.booking && isWhole(last) && isWhole(hold)) {
+      const devices = [...last.seat.devices, ...hold.seat.devices];
+      last.seat = { ...last.seat, devices, gpus: devices.length };
+    } else {
+      all.push({ ...hold });
+    }
+  }
+  return all;
+}
+
 /** Work without a limit gives a reservation no time, so that is drawn from the present on. */
 function period({ startTime, endTime, state }: Booking, now: number): { from: number; to: number } {
   const to = endTime ? Date.parse(endTime) : Infinity;
@@ -60,7 +76,7 @@ export function toLane(host: Host, look: Look): Lane<Item> {
       taken[at] = top + height;
       return at * strip + top;
     };
-    return holds.flatMap(({ booking, seat }) => {
+    return joined(holds).flatMap(({ booking, seat }) => {
       const bar = {
         ...period(booking, now),
         item: { host, booking },
@@ -81,21 +97,20 @@ export function toLane(host: Host, look: Look): Lane<Item> {
   }
 
   function gapBars(): Bar<Item>[] {
-    const all = gapsOf(host);
     const { wish } = look;
-    const gaps = wish
-      ? gapsFor(wish, all, now)
-      : all.filter(({ until = 0 }) => until > now && until < Infinity);
+    const bounded = ({ from, until }: Gap): boolean =>
+      until < Infinity && (from === now || until - from > MINUTE);
+    const gaps = wish ? gapsFor(wish, host, now) : gapsOf(host, now).filter(bounded);
     let left = wish?.gpus || Infinity;
     return gaps.flatMap((gap) => {
-      const to = wish ? now + wish.ms : (gap.until ?? now);
+      const to = wish ? now + wish.ms : gap.until;
       const bar = {
         item: { host, gap },
-        from: now,
+        from: gap.from,
         to,
         color: ink.good,
         look: "dashed" as const,
-        label: wish ? "Fits here" : `Free for ${roughDuration(to - now)}`,
+        label: wish ? "Fits here" : `Free for ${roughDuration(to - gap.from)}`,
       };
       if (gpus === 0) {
         const top = ofCpus(sum(running, ({ seat }) => seat.cpu));

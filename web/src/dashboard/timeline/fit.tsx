@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { post } from "../../api/client";
+import { post, toApiError } from "../../api/client";
 import { maySubmitTo } from "../../api/rights";
 import type { JobSpecInput, Server, SubmitJobResponse } from "../../api/types";
 import { leafQueues } from "../../live/queues";
@@ -20,14 +20,23 @@ export function wishOf({ gpus, time }: Record<string, string | undefined>): Wish
   return ms && /^\d*$/.test(gpus ?? "") ? { gpus: Number(gpus || 1), ms } : undefined;
 }
 
+/** A cluster wants an image. Any name will do, since a dry run asks no registry. */
+async function dryRun(job: JobSpecInput): Promise<SubmitJobResponse> {
+  try {
+    return await post("jobs", job, { dryRun: true });
+  } catch (cause) {
+    if (!toApiError(cause).field.endsWith("image")) throw cause;
+    return post("jobs", { ...job, image: "any" }, { dryRun: true });
+  }
+}
+
 function Ask({ queues, wish }: { queues: string[]; wish: Wish }): JSX.Element {
   const { queue = queues[0] ?? "", time } = route.value.params;
   const job: JobSpecInput = { command: ["true"], gpus: String(wish.gpus), time, queue };
   const question = JSON.stringify(job);
   const [reply, setReply] = useState<SubmitJobResponse & { question: string }>();
   const action = useAction();
-  const ask = async (): Promise<void> =>
-    setReply({ ...(await post<SubmitJobResponse>("jobs", job, { dryRun: true })), question });
+  const ask = async (): Promise<void> => setReply({ ...(await dryRun(job)), question });
   const { placement, explanation } =
     reply?.question === question ? reply : ({} as Partial<SubmitJobResponse>);
   return (
@@ -63,7 +72,8 @@ export function Fit(props: { caller: Server; wish?: Wish; nodes: number }): JSX.
     .filter((name) => maySubmitTo(caller, name));
   return (
     <Card class="panel" title="Would a job fit?">
-      <div class="row">
+      <div class="row wish">
+        {" "}
         <Field label="GPUs" placeholder="1" value={gpus} onChange={(gpus) => setParams({ gpus })} />
         <span class="muted">GPUs for</span>
         <Field

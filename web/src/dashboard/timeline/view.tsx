@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useRef } from "preact/hooks";
 import type { Server } from "../../api/types";
 import { AXIS_HEIGHT, lanesPicture } from "../../charts/lanes";
 import { type Picture, type Size, Surface } from "../../charts/surface";
@@ -38,22 +39,29 @@ function fittingSpan(hosts: Hosts, time: number): number {
     .flatMap(({ endTime }) => ahead(endTime))
     .sort((a, b) => a - b);
   const starts = hosts.reservations.flatMap(({ startTime }) => ahead(startTime));
-  const needed = 1.15 * Math.max(ends[Math.floor(ends.length * 0.7)] ?? HOUR / 2, ...starts);
-  // Doubling keeps it from changing with every job.
-  return 7.5 * MINUTE * 2 ** Math.max(0, Math.ceil(Math.log2(needed / (7.5 * MINUTE))));
+  const needed = Math.max(
+    ends[Math.floor(ends.length * 0.7)] ?? HOUR / 2,
+    ...starts.map((start) => 1.25 * start),
+  );
+  // Steps keep it from changing with every job.
+  return (
+    10 * MINUTE * 1.5 ** Math.max(0, Math.ceil(Math.log(needed / (10 * MINUTE)) / Math.log(1.5))) ||
+    10 * MINUTE
+  );
 }
 
 function describe({ host, booking, gap }: Item): JSX.Element {
   const time = now.peek();
-  const until = gap?.until ?? Infinity;
+
   return (
     <>
       {booking && <BookingTip booking={booking} />}
       {gap && <strong>{size({ gpus: gap.devices.length, cpu: gap.cpu })} free</strong>}
-      {gap && until < Infinity && (
+      {gap && gap.until < Infinity && (
         <div>
-          A job of up to {roughDuration(until - time)} fits before the reservation at{" "}
-          {moment(until, time)}.
+          A job of up to {roughDuration(gap.until - gap.from)} fits here
+          {gap.from > time + 2000 && ` from ${moment(gap.from, time)}`}, before the reservation at{" "}
+          {moment(gap.until, time)}.
         </div>
       )}
       {!booking && !gap && <strong>In use by other work</strong>}
@@ -80,6 +88,11 @@ function Chart(props: {
   const { job, span } = route.value.params;
   const time = now.value;
   const ahead = parseDuration(span ?? "") || fittingSpan(hosts, time);
+  // It opens on the largest reservation, and stays put when a choice is dropped.
+  const sought = useRef(
+    hosts.reservations.toSorted((a, b) => b.seats.length - a.seats.length)[0]?.jobId,
+  );
+  sought.current = job ?? sought.current;
   const stressing = [...involved].some((id) => hosts.find(id));
   const look: Omit<Look, "strip"> = {
     now: time,
@@ -93,12 +106,10 @@ function Chart(props: {
   function picture({ width, height }: Size): Picture<Item> {
     const strip = Math.max(
       3,
-      Math.min(Math.floor(((height - AXIS_HEIGHT) / shown.length - 6) / 10), 30),
+      Math.min(Math.floor(((height - AXIS_HEIGHT) / shown.length - 5) / 8.5), 30),
     );
     const lanes = shown.map((host) => toLane(host, { ...look, strip }));
     const letters = shown.reduce((most, { node }) => Math.max(most, node.name.length), 10);
-    const has = ({ running, reserved }: Host): boolean =>
-      [...running, ...reserved].some(({ booking }) => booking.jobId === job);
     const axis = {
       from: time - (ahead * PAST) / (1 - PAST),
       to: time + ahead,
@@ -106,9 +117,13 @@ function Chart(props: {
       origin: new Date(time).setHours(0, 0, 0, 0),
       tick: clockTick,
     };
-    const focus = job
-      ? { key: `${job} ${route.value.params.nodes}`, lane: shown.findIndex(has) }
-      : undefined;
+    const booking = hosts.find(sought.current ?? "");
+    const has = ({ running, reserved }: Host): boolean =>
+      [...running, ...reserved].some((hold) => hold.booking === booking);
+    const focus = booking && {
+      key: `${sought.current} ${route.value.params.nodes}`,
+      lane: shown.findIndex(has),
+    };
     return {
       ...lanesPicture(lanes, axis, { width, gutter: Math.min(letters, 26) * 6.5 + 26, focus }),
       onKey(key) {
@@ -136,8 +151,10 @@ function Timeline({ caller, hosts }: { caller: Server; hosts: Hosts }): JSX.Elem
   const involved: Involved = new Set(job ? [job, ...(answer.data?.why?.waitsFor ?? [])] : []);
   const wish = wishOf(params);
   const found = matching(hosts.all, search);
-  const holdsWish = (host: Host): boolean =>
-    !!wish && gapsFor(wish, gapsOf(host), now.peek()).length > 0;
+  const time = now.peek();
+  const hasGap = (host: Host): boolean =>
+    gapsOf(host, time).some(({ from, until }) => from === time || until < Infinity);
+  const holdsWish = (host: Host): boolean => !!wish && gapsFor(wish, host, time).length > 0;
 
   // A job with a place of its own is seen there. Another is seen through those that it waits for.
   const own = job && hosts.find(job);
@@ -146,7 +163,7 @@ function Timeline({ caller, hosts }: { caller: Server; hosts: Hosts }): JSX.Elem
   const scopes: Record<string, [string, (host: Host) => boolean]> = {
     "": ["All nodes", () => true],
     reserved: ["Reserved", (host) => host.reserved.length > 0],
-    free: ["With gaps", wish ? holdsWish : (host) => gapsOf(host).length > 0],
+    free: ["With gaps", wish ? holdsWish : hasGap],
     ...(theirs.size > 0 && { job: ["This job's", (host) => theirs.has(host)] }),
   };
   const scope = Object.keys(scopes).find((name) => name === params.nodes) ?? "";
