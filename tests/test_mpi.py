@@ -1,8 +1,10 @@
 """MPI programs and srun on one machine, in containers and across agents."""
 
+import subprocess
+
 import pytest
 
-from harness import Server, wait_for
+from harness import Server, need, wait_for
 from harness.podman import IMAGE, private_podman
 from harness.sbatch import MPIS, build_allreduce, expected_sums, sums, write_script
 
@@ -16,6 +18,13 @@ SURVEY = """
     done
     cat mine
     """
+
+
+def apart(namespace, setup):
+    """A prefix that runs a program in a new namespace, after the shell line `setup`."""
+    prefix = ["unshare", namespace, "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    need(subprocess.run([*prefix, "true"]).returncode == 0, f"unshare {namespace} is not allowed")
+    return prefix
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +106,30 @@ def test_across_agents(make_server, make_agent, programs, tmp_path):
     # No machine has three CPUs.
     script = write_script(tmp_path, "#SBATCH -n3\necho $SLURM_TASKS_PER_NODE")
     assert server.cli("run", script).stdout == "1(x3)\n"
+
+
+def test_a_hostfile_from_srun_hostname_reaches_other_machines(
+    make_server, make_agent, programs, tmp_path
+):
+    server = make_server("--grpc-listen", "127.0.0.1:0", "--backend", "none")
+    for name, address in [("a", "127.0.0.1"), ("b", "127.0.0.2")]:
+        config = {"machine": {"cpu": 2, "gpus": 0, "address": address}}
+        make_agent(server, name, config=config, prefix=apart("--uts", f"hostname box-{name}"))
+    text = f"""
+        #SBATCH -N2 --ntasks-per-node=2
+        srun -l hostname | sort -n | cut -d' ' -f2 >hosts
+        srun -N1 -n1 -w $(tail -n1 hosts) berth-rsh $(hostname) printenv BERTH_REPLICA
+        mpirun.openmpi -machinefile hosts --mca btl_tcp_if_include lo {programs / "openmpi"}
+        """
+    done = server.cli("run", "--sync", tmp_path, write_script(tmp_path, text))
+    assert done.stdout.startswith("0\n") and sums(done.stdout) == expected_sums([0, 0, 1, 1])
+    assert "warning" not in done.stderr
+
+
+def test_open_mpi_on_a_machine_with_no_network(make_server, programs):
+    server = make_server(config={"machine": MACHINE}, prefix=apart("--net", "ip link set lo up"))
+    done = server.cli("run", "--mpi", "-r", 2, "--", "mpirun.openmpi", programs / "openmpi")
+    assert sums(done.stdout) == expected_sums([0, 1])
 
 
 def test_in_containers_on_an_agent(make_server, make_agent, tmp_path):

@@ -86,6 +86,11 @@ def test_hostname_names_the_callers_own_node(sbatch):
     assert done.stdout.split() == ["1", "1", "0"], done.stderr
 
 
+def test_hostnames_that_do_not_tell_nodes_apart_are_warned_of(sbatch):
+    assert "share a machine" in sbatch("#SBATCH -N2\nsrun /bin/hostname -s").stderr
+    assert "share a machine" not in sbatch("#SBATCH -n2\nsrun hostname").stderr
+
+
 def test_squeue_tells_a_job_of_itself(sbatch):
     done = sbatch(
         """
@@ -198,6 +203,25 @@ def test_srun_passes_on_signals_and_ends_steps_when_asked(sbatch):
         """
     )
     assert done.stdout.split() == ["7", "143", "137", "143"], done.stderr
+
+
+def test_scancel_signals_the_tasks_the_script_or_both(sbatch):
+    done = sbatch(
+        """
+        #SBATCH -N2
+        trap 'echo script USR1' USR1; trap 'echo script USR2' USR2; trap 'echo script HUP' HUP
+        await() { until [ $(wc -l <seen) = $1 ]; do sleep 0.05; done; }
+        : >seen
+        srun sh -c 'for s in USR1 USR2 HUP; do trap "echo $s >>seen" $s; done; echo up >>seen
+                    while :; do sleep 0.05; done' &
+        await 2; scancel --signal=USR1 $SLURM_JOB_ID
+        await 4; scancel -b -s SIGUSR2 $SLURM_JOB_ID; scancel $SLURM_JOB_ID --full -s1
+        await 6; cat seen
+        scancel -s NONE $SLURM_JOB_ID || scancel -s USR1 1$SLURM_JOB_ID || echo refused
+        """
+    )
+    tasks = ["up", "up", "USR1", "USR1", "HUP", "HUP"]
+    assert done.stdout.splitlines() == ["script USR2", "script HUP", *tasks, "refused"], done.stderr
 
 
 @pytest.mark.parametrize("ending", ["step", "srun", "job"])

@@ -1,8 +1,10 @@
 #include "shim/gang/address.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
@@ -174,5 +176,15 @@ std::string OwnAddress(int socket) {
 }
 
 uint32_t OwnPort(int socket) { return ntohs(OwnEndpoint(socket).six.sin6_port); }
+
+bool HasOnlyLoopback() {
+  std::array<ifreq, 2> found{};
+  ifconf list{};
+  list.ifc_len = sizeof found;
+  list.ifc_req = found.data();
+  const Descriptor any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ioctl(any.get(), SIOCGIFCONF, &list) == 0 && list.ifc_len == sizeof(ifreq) &&
+         std::string_view(found[0].ifr_name) == "lo";
+}
 
 }  // namespace berth::shim

@@ -27,5 +27,7 @@ Descriptor ConnectTo(const std::string& address, uint32_t port, int type);
 Descriptor ListenOn(uint32_t port, bool loopback);
 std::string OwnAddress(int socket);
 uint32_t OwnPort(int socket);
+// No other interface has an IPv4 address.
+bool HasOnlyLoopback();
 
 }  // namespace berth::shim

@@ -23,6 +23,8 @@ struct Briefing {
   Card card;
   uint32_t rank = 0;
   Words names;
+  // What `hostname` prints on each replica. Empty in pods, where that is its label.
+  Words hostnames;
   // The replica's, as CUDA knows them.
   Words gpus;
   // Numeric.
@@ -41,8 +43,8 @@ struct Briefing {
   Wire CallLeader() const;
 
   static void Fields(auto& coder, auto& self) {
-    coder(self.card, self.rank, self.names, self.gpus, self.leader_address, self.folder,
-          self.start_folder, self.command, self.env, self.pid, self.parent);
+    coder(self.card, self.rank, self.names, self.hostnames, self.gpus, self.leader_address,
+          self.folder, self.start_folder, self.command, self.env, self.pid, self.parent);
   }
 };
 

@@ -14,8 +14,8 @@ namespace {
 
 Outcome<int> Srun(const Briefing& briefing, std::span<const std::string> words) {
   const Variables env = Variables::OfThisProcess();
-  const Outcome<StepPlan> plan =
-      PlanStep(words, {briefing.card, briefing.names, env, Contents, briefing.rank});
+  const Outcome<StepPlan> plan = PlanStep(
+      words, {briefing.card, briefing.names, env, Contents, briefing.rank, briefing.hostnames});
   if (!plan) return Failure(plan.error());
   if (!plan->answer.empty()) return WriteFully(STDOUT_FILENO, plan->answer) ? 0 : 1;
   for (const std::string& remark : plan->remarks) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "shim/gang/address.h"
 #include "shim/gang/commands.h"
 #include "shim/gang/posix.h"
 #include "shim/slurm/layout.h"
@@ -64,6 +65,10 @@ Outcome<> ServeMpi(Briefing& briefing) {
     // Open MPI names its files and its shared memory after the machine.
     env.SetUnlessGiven("OMPI_MCA_orte_tmpdir_base", briefing.folder);
     env.SetUnlessGiven("OMPI_MCA_shmem", "sysv");
+    // It passes over loopback, even where replicas have no other way to each other.
+    if (HasOnlyLoopback() && !env.Find("OMPI_MCA_btl_tcp_if_exclude")) {
+      env.SetUnlessGiven("OMPI_MCA_btl_tcp_if_include", "lo");
+    }
   }
   const Words settings = Pieces(kMpiSettings, " ");
   for (size_t i = 0; i < settings.size(); i += 2) env.SetUnlessGiven(settings[i], settings[i + 1]);

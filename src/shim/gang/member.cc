@@ -64,6 +64,7 @@ class Member {
     if (command_ != 0 || exit_code_) return;
     const Steady::duration waited = Steady::now() - start_time_;
     if (steward_->complete()) {
+      if (!card_.in_pod) briefing_.hostnames = steward_->ShareHostnames();
       const Outcome<pid_t> started = StartCommand(briefing_);
       if (!started) return Fail(started.error());
       command_ = *started;
@@ -82,7 +83,8 @@ class Member {
       const std::string& host = card_.hosts[briefing_.rank];
       const Seat own{.rank = briefing_.rank,
                      .address = IsNumericAddress(host) ? host : OwnAddress(leader_->fd()),
-                     .port = OwnPort(listener_.get())};
+                     .port = OwnPort(listener_.get()),
+                     .hostname = OwnHostname()};
       leader_->Send(Packet::Kind::kJoin, 0, Pack(own));
       joined_ = true;
       return;
@@ -115,14 +117,21 @@ class Member {
     interests.Wait();
 
     if (steward_) steward_->Pump(interests);
-    if (leader_) leader_->Pump(interests);
-    if (leader_ && leader_->Receive()) Stop();
+    if (leader_) HearLeader(*leader_, interests);
     callers_.remove_if([&](Wire& caller) { return Hear(caller, interests); });
     if (interests.Ready(listener_.get())) Accept();
     if (interests.Ready(room_.get())) Brief(room_.get(), briefing_);
     while (const auto signal = signals_.Next()) OnSignal(*signal);
     if (Steady::now() >= stop_time_) Stop();
     terminator_.Act(0);
+  }
+
+  void HearLeader(Wire& leader, const Interests& interests) {
+    leader.Pump(interests);
+    while (const std::optional<Packet> packet = leader.Receive()) {
+      if (packet->kind == Packet::Kind::kJoin) briefing_.hostnames = Pieces(packet->data, "\n");
+      if (packet->kind == Packet::Kind::kStop) Stop();
+    }
   }
 
   void Accept() {
@@ -147,6 +156,14 @@ class Member {
     } else if (first->kind == Packet::Kind::kRequeue || first->kind == Packet::Kind::kCancel) {
       requeues_ |= first->kind == Packet::Kind::kRequeue && card_.requeue;
       stop_time_ = std::min(stop_time_, Steady::now() + kRequeuePause);
+      caller.Send(Packet::Kind::kDone);
+      return false;
+    } else if (first->kind == Packet::Kind::kSignalScript) {
+      if (command_ != 0 && !exit_code_) kill(command_, static_cast<int>(first->number));
+      caller.Send(Packet::Kind::kDone);
+      return false;
+    } else if (steward_ && first->kind == Packet::Kind::kSignalSteps) {
+      steward_->SignalSteps(first->number);
       caller.Send(Packet::Kind::kDone);
       return false;
     } else if (steward_) {

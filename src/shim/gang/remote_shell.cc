@@ -1,7 +1,5 @@
 #include "shim/gang/remote_shell.h"
 
-#include <sys/utsname.h>
-
 #include "shim/gang/posix.h"
 #include "shim/gang/step.h"
 #include "shim/slurm/hostlist.h"
@@ -33,17 +31,16 @@ Outcome<StepPlan> PlanRemoteShell(const Briefing& briefing, std::span<const std:
   if (!host.empty()) taken = TakeSshOptions(briefing.card, words = words.subspan(1), plan);
   if (!taken) return Failure(taken.error());
   if (host.empty() || words.empty()) return Failure("give a host and a command");
-  const std::optional<uint32_t> rank = FindNode(briefing.card, briefing.names, host, briefing.rank);
+  const std::optional<uint32_t> rank =
+      FindNode(briefing.card, briefing.names, briefing.hostnames, host, briefing.rank);
   if (!rank) {
     return Failure(
         Cat({Quoted(host), " is none of the job's hosts, ", FoldHostlist(briefing.names)}));
   }
   plan.wish.required = {*rank};
   // MPICH has its proxies call back at the machine's own name, which others may not know.
-  utsname system{};
-  uname(&system);
   const std::string line =
-      Replaced(Joined(words, " "), Cat({"--control-port ", system.nodename, ":"}),
+      Replaced(Joined(words, " "), Cat({"--control-port ", OwnHostname(), ":"}),
                Cat({"--control-port ", briefing.names[briefing.rank], ":"}));
   plan.command = {"/bin/sh", "-c", line};
   return plan;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
+#include <cstring>
 
 #include "shim/gang/address.h"
 #include "shim/gang/furnishing.h"
@@ -150,7 +152,8 @@ Outcome<std::string> DescribeOwnNodes(const Briefing& briefing, const Words& nam
   const Card& card = briefing.card;
   std::string text;
   for (const std::string& name : names) {
-    const std::optional<uint32_t> rank = FindNode(card, briefing.names, name, briefing.rank);
+    const std::optional<uint32_t> rank =
+        FindNode(card, briefing.names, briefing.hostnames, name, briefing.rank);
     if (!rank) return Failure(Quoted(name) + " is none of the job's nodes");
     const std::string& host = card.hosts[*rank];
     text += Cat({"NodeName=", name, separator, "CPUTot=", Decimal(CpusOnNode(card)), separator,
@@ -174,11 +177,21 @@ Outcome<std::string> Show(const Briefing& briefing, std::string_view what, const
   return Failure("under Berth it shows only hostnames, hostlist, job and node");
 }
 
+// "USR1", "SIGUSR1" or "10".
+std::optional<uint32_t> ParseSignal(std::string_view text) {
+  if (Abbreviates(text.substr(0, 3), "SIG", 3)) text.remove_prefix(3);
+  for (int signal = 1; signal <= SIGSYS; ++signal) {
+    const std::string_view name = sigabbrev_np(signal);
+    if (text == Decimal(signal) || Abbreviates(text, name, name.size())) return signal;
+  }
+  return std::nullopt;
+}
+
 Outcome<int> TellLeader(const Briefing& briefing, Packet::Kind kind,
-                        std::span<const std::string> jobs) {
+                        std::span<const std::string> jobs, uint32_t signal = 0) {
   if (jobs.size() != 1 || !IsOwnJob(briefing.card, jobs[0])) return NotOwnJob(briefing.card);
   Wire leader = briefing.CallLeader();
-  leader.Send(kind);
+  leader.Send(kind, signal);
   if (leader.Await()) return 0;
   return Failure("cannot reach the job's first replica");
 }
@@ -240,10 +253,32 @@ Outcome<int> Squeue(const Briefing& briefing, std::span<const std::string> words
 }
 
 Outcome<int> Scancel(const Briefing& briefing, std::span<const std::string> words) {
-  if (std::ranges::any_of(words, [](const std::string& word) { return word.starts_with('-'); })) {
-    return Failure("under Berth it takes no options; to signal a step, signal its srun");
+  Words jobs;
+  std::string name = "KILL";
+  bool to_script = false;
+  bool to_steps = true;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (!word.starts_with('-')) {
+      jobs.push_back(word);
+    } else if (word == "-b" || word == "--batch" || word == "-f" || word == "--full") {
+      to_script = true;
+      to_steps = word.contains('f');
+    } else if (word == "-s" || word == "--signal") {
+      name = ++i < words.size() ? words[i] : "";
+    } else if (word.starts_with("-s") || word.starts_with("--signal=")) {
+      name = word.substr(word[1] == 's' ? 2 : word.find('=') + 1);
+    } else {
+      return Failure("under Berth it takes only --signal, --batch and --full");
+    }
   }
-  return TellLeader(briefing, Packet::Kind::kCancel, words);
+  const std::optional<uint32_t> signal = ParseSignal(name);
+  if (!signal) return Failure(Quoted(name) + " is not a signal: write USR1, or its number");
+  if (*signal == SIGKILL) return TellLeader(briefing, Packet::Kind::kCancel, jobs);
+  Outcome<int> told = 0;
+  if (to_steps) told = TellLeader(briefing, Packet::Kind::kSignalSteps, jobs, *signal);
+  if (told && to_script) told = TellLeader(briefing, Packet::Kind::kSignalScript, jobs, *signal);
+  return told;
 }
 
 }  // namespace berth::shim

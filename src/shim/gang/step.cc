@@ -60,11 +60,12 @@ Numbers NodeOfEachTask(const std::vector<StepOrder>& orders, uint32_t tasks) {
 
 class StepDriver {
  public:
-  StepDriver(std::string_view speaker, const Briefing& briefing, const StepPlan& plan,
+  StepDriver(std::string_view speaker, const Briefing& briefing, const StepPlan& plan, Wire& leader,
              const Grant& grant, const std::vector<StepOrder>& orders)
       : speaker_(speaker),
         briefing_(briefing),
         plan_(plan),
+        leader_(leader),
         grant_(grant),
         node_of_(NodeOfEachTask(orders, plan.wish.tasks)),
         output_(plan.wish.tasks, plan.label, plan.unbuffered),
@@ -128,7 +129,11 @@ class StepDriver {
   }
 
   void Step() {
+    while (const std::optional<Packet> packet = leader_.Receive()) {
+      SendAll(Packet::Kind::kSignal, packet->number);
+    }
     Interests interests;
+    leader_.Watch(interests);
     interests.Add(signals_.fd(), POLLIN);
     interests.WakeAt(std::min(time_limit_, wait_limit_));
     if (std::ranges::none_of(parts_, &Part::owes_receipt)) interests.Add(input_.get(), POLLIN);
@@ -136,6 +141,7 @@ class StepDriver {
       if (!part.done) part.wire.Watch(interests);
     }
     interests.Wait();
+    leader_.Pump(interests);
     if (interests.Ready(input_.get())) {
       const std::string data = ReadSome(input_);
       if (!data.empty() || !input_) SendAll(Packet::Kind::kInput, 0, data);
@@ -225,6 +231,7 @@ class StepDriver {
   const std::string_view speaker_;
   const Briefing& briefing_;
   const StepPlan& plan_;
+  Wire& leader_;
   const Grant& grant_;
   // By task, as places in the grant.
   const Numbers node_of_;
@@ -248,7 +255,7 @@ Outcome<int> RunStep(std::string_view speaker, const Briefing& briefing, const S
   if (!grant) return Failure(grant.error());
   const std::vector<StepOrder> orders =
       WriteOrders(briefing, plan, *grant, Variables::OfThisProcess(), CurrentFolder());
-  return StepDriver(speaker, briefing, plan, *grant, orders).Run();
+  return StepDriver(speaker, briefing, plan, leader, *grant, orders).Run();
 }
 
 }  // namespace berth::shim

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shim/codec.h"
+#include "shim/slurm/naming.h"
 
 namespace berth::shim {
 
@@ -12,6 +13,7 @@ Steward::Steward(const Briefing& briefing)
       missing_(members_.size() - 1),
       ledger_(members_.size(), CpusOnNode(briefing.card), briefing.card.gpus) {
   members_[0].port = briefing.card.port;
+  members_[0].hostname = OwnHostname();
 }
 
 void Steward::Admit(Wire wire, const Packet& first) {
@@ -62,6 +64,20 @@ Words Steward::Missing() const {
     if (members_[rank].port == 0) names.push_back(briefing_.names[rank]);
   }
   return names;
+}
+
+Words Steward::ShareHostnames() {
+  Words hostnames;
+  for (const Seat& member : members_) hostnames.push_back(member.hostname);
+  const std::string lines = Joined(hostnames, "\n");
+  for (Wire& wire : joined_) wire.Send(Packet::Kind::kJoin, 0, lines);
+  return hostnames;
+}
+
+void Steward::SignalSteps(uint32_t signal) {
+  for (Claim& claim : claims_) {
+    if (claim.grant && claim.wish.numbered) claim.wire.Send(Packet::Kind::kSignal, signal);
+  }
 }
 
 void Steward::StopOthers() {

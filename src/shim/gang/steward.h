@@ -27,6 +27,9 @@ class Steward {
   // The nodes that have not joined yet.
   Words Missing() const;
   bool complete() const { return missing_ == 0; }
+  // Once it is complete: returns each replica's hostname, and tells the others.
+  Words ShareHostnames();
+  void SignalSteps(uint32_t signal);
   // Has the others end their tasks.
   void StopOthers();
 

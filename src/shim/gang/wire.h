@@ -27,7 +27,8 @@ std::string Hmac(std::string_view key, std::initializer_list<std::string_view> p
 
 struct Packet {
   enum class Kind : char {
-    // To replica 0, from another: a Seat. It is answered only by kStop, which ends its tasks.
+    // To replica 0, from another: a Seat. It is answered only by kJoin, with all replicas'
+    // hostnames, and by kStop, which ends its tasks.
     kJoin,
     kStop,
     // To replica 0: a Wish. The Grant holds for as long as the connection does.
@@ -36,6 +37,9 @@ struct Packet {
     // To replica 0, which answers with kDone.
     kRequeue,
     kCancel,
+    // The same, with a signal as `number`. The steps' sruns get it from there as kSignal.
+    kSignalScript,
+    kSignalSteps,
     // To any replica: a StepOrder. Then `number` is a signal, or for the others a task.
     kOrder,
     kSignal,

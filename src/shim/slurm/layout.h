@@ -57,9 +57,11 @@ struct Seat {
   // Where its shim listens.
   std::string address;
   uint32_t port = 0;
+  // Only when it joins.
+  std::string hostname;
 
   static void Fields(auto& coder, auto& self) {
-    coder(self.rank, self.tasks, self.gpus, self.address, self.port);
+    coder(self.rank, self.tasks, self.gpus, self.address, self.port, self.hostname);
   }
 };
 

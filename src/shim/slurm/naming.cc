@@ -96,18 +96,26 @@ Words NodeNames(const Card& card, std::string_view resolv_conf) {
   return names;
 }
 
-std::optional<uint32_t> FindNode(const Card& card, const Words& names, std::string_view name,
-                                 uint32_t own_rank) {
+std::string OwnHostname() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+std::optional<uint32_t> FindNode(const Card& card, const Words& names, const Words& hostnames,
+                                 std::string_view name, uint32_t own_rank) {
   for (const Words* list : {&names, &card.hosts}) {
     const auto found = std::ranges::find(*list, name);
     if (found != list->end()) return found - list->begin();
   }
   const auto rank = ParseCount(name.substr(name.rfind('-') + 1));
   if (rank && *rank < card.replicas() && name == ReplicaLabel(card, *rank)) return rank;
-  utsname system{};
-  uname(&system);
-  const std::string_view own = system.nodename;
-  if (name == own || name == own.substr(0, own.find('.'))) return own_rank;
+  const auto is_meant = [name](std::string_view hostname) {
+    return name == hostname || name == hostname.substr(0, hostname.find('.'));
+  };
+  if (is_meant(OwnHostname())) return own_rank;
+  const auto found = std::ranges::find_if(hostnames, is_meant);
+  if (found != hostnames.end()) return found - hostnames.begin();
   return std::nullopt;
 }
 

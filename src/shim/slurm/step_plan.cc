@@ -41,6 +41,7 @@ class Planner {
     if (problem_.empty()) ReadShares();
     ReadGpuBinding();
     ReadConduct();
+    RemarkOnHostnames();
     if (!problem_.empty()) return Failure(problem_);
     return std::move(plan_);
   }
@@ -108,7 +109,7 @@ class Planner {
     if (!names) Fail({"--", option, ": ", names.error()});
     Numbers ranks;
     for (const std::string& name : names.value_or(Words())) {
-      const auto rank = FindNode(card_, setting_.names, name, setting_.rank);
+      const auto rank = FindNode(card_, setting_.names, setting_.hostnames, name, setting_.rank);
       if (rank && std::ranges::count(ranks, *rank) == 0) ranks.push_back(*rank);
       if (rank || !must_exist) continue;
       Fail({"--", option, ": ", Quoted(name), " is none of the job's nodes, ",
@@ -273,6 +274,16 @@ class Planner {
     } else if (mpi != "none" && mpi != "pmi2" && mpi != "openmpi") {
       Fail({"--mpi: ", Quoted(mpi), " is not available: choose none or pmi2, or use mpirun"});
     }
+  }
+
+  // A hostfile made of them would put all of a machine's tasks on one replica, and on its GPUs.
+  void RemarkOnHostnames() {
+    if (!("/" + plan_.command[0]).ends_with("/hostname") || plan_.wish.nodes < 2) return;
+    const Words& all = setting_.hostnames;
+    const auto is_shared = [&all](const auto& name) { return std::ranges::count(all, name) > 1; };
+    if (std::ranges::none_of(all, is_shared)) return;
+    plan_.remarks.emplace_back(
+        "some nodes share a machine and its hostname: list them with `scontrol show hostnames`");
   }
 
   const std::vector<Option> options_;

@@ -70,6 +70,8 @@ struct SrunSetting {
   std::string (*read_file)(const std::string& path);
   // Where srun runs.
   uint32_t rank = 0;
+  // As for FindNode.
+  Words hostnames;
 };
 
 Outcome<StepPlan> PlanStep(std::span<const std::string> words, const SrunSetting& setting);
