@@ -158,6 +158,7 @@ def test_a_feature_is_a_gpu_type_or_a_label(server, sbatch):
     for directives in ("-G1 -C h100", "-C a100", "-C gpu"):
         done = sbatch(f"#SBATCH {directives}\ntrue", verb="submit")
         assert done.returncode == 1 and "job.sbatch:2: --constraint: " in done.stderr
+        assert ("add the flag --gpus" in done.stderr) == ("-G1" not in directives)
 
 
 def test_a_singleton_waits_for_every_unfinished_job_of_its_name(server, sbatch, tmp_path):

@@ -49,7 +49,10 @@ Result<> AddFeature(const std::string& feature, const NodeFeatures& known, const
     if (known.gpu_types.contains(ToLower(choice))) types.push_back(ToLower(choice));
   }
   if (!job.gpu_type().empty() && std::ranges::count(types, ToLower(job.gpu_type(0))) > 0) return {};
-  if (job.has_gpus() && job.gpu_type().empty() && added.gpu_type().empty() && !types.empty()) {
+  if (!job.has_gpus() && (feature == "gpu" || !types.empty())) {
+    return Refuse("nodeSelector", "a job gets only the GPUs that it asks for: add the flag --gpus");
+  }
+  if (job.gpu_type().empty() && added.gpu_type().empty() && !types.empty()) {
     added.add_gpu_type(Join(types, "|"));
     return {};
   }
