@@ -66,6 +66,7 @@ export function write(
   color: string,
   room: number,
 ): number {
+  if (!text) return 0;
   let shown = text;
   let { width } = pen.measureText(shown);
   for (let kept = Math.floor((text.length * room) / width); width > room; kept--) {

@@ -17,6 +17,12 @@ interface Props {
   axes: ChartAxes;
 }
 
+/** To 1, 2 or 5 times a power of ten. */
+function roundUp(value: number): number {
+  const power = 10 ** Math.max(0, Math.floor(Math.log10(value)));
+  return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
+}
+
 function ChartRow(
   props: Props & {
     title: string;
@@ -59,7 +65,7 @@ function OverTime(
     (charts?.queues ?? []).map((each) => ({
       name: each.queue,
       color: color(each.queue),
-      values: each[of],
+      values: report.fill ? [0, ...each[of]] : each[of],
     }));
   const top = Math.max(...report.policies.flatMap((policy) => totals(seriesOf(policy))));
   const stepMs = 1000 * axes.step;
@@ -68,7 +74,8 @@ function OverTime(
     tickEvery: (fit: number) => tickStep(axes.steps * stepMs, fit) / stepMs,
   };
   const overJobs = {
-    step: (at: number) => number(Math.min(Math.round((at + 1) * axes.step), report.jobs)),
+    step: (at: number) => number(Math.min(Math.round(at * axes.step), report.jobs)),
+    tickEvery: (fit: number) => roundUp(report.jobs / fit) / axes.step,
   };
   const note = report.fill
     ? "By the number of jobs offered"
@@ -81,7 +88,7 @@ function OverTime(
       chart={(policy) => (
         <Stack
           label={`${title} under ${policy.policy}`}
-          shape={axes.steps > 1 ? "areas" : "columns"}
+          shape={axes.steps > 1 || report.fill ? "areas" : "columns"}
           series={seriesOf(policy)}
           top={top}
           ceiling={ceiling}
@@ -122,6 +129,7 @@ function Runs(props: Props): JSX.Element {
   );
   const top = packed.flat().reduce((most, { high }) => Math.max(most, high), capacity) || 1;
   const color = colorsFor(axes.queues);
+  const byUser = axes.queues.length === 1;
   const axis = {
     from: 1000 * axes.runsFromSeconds,
     to: 1000 * axes.runsUntilSeconds,
@@ -137,7 +145,7 @@ function Runs(props: Props): JSX.Element {
       to: 1000 * run.endSeconds,
       top: room * (1 - high / top),
       height: (room * (high - low)) / top,
-      color: color(run.queue),
+      color: byUser ? color(run.user) : color(run.queue),
       look: run.evicted ? ("hatched" as const) : ("solid" as const),
       label: run.job,
     }));
@@ -165,7 +173,7 @@ function Runs(props: Props): JSX.Element {
       {...props}
       legend
       title="Timeline"
-      note={`From ${duration(axis.from)} to ${duration(axis.to)}. A run is as high as its share of the cluster, and hatched if it was evicted`}
+      note={`From ${duration(axis.from)} to ${duration(axis.to)}. A run is as high as its share of the cluster, ${byUser ? "coloured by user, " : ""}and hatched if it was evicted`}
       chart={({ policy, charts }, at) => (
         <>
           <Surface

@@ -80,7 +80,7 @@ function Value({ row: { measure, values }, at }: { row: Row; at: number }): JSX.
   return (
     <div class={best ? "value best" : "value"}>
       <span>{text}</span>
-      {values.length > 1 && <Meter parts={[part]} />}
+      {differ && <Meter parts={[part]} />}
     </div>
   );
 }
