@@ -3,6 +3,7 @@
 import "../styles/base.css";
 import "../styles/widgets.css";
 import "../styles/controls.css";
+import "../styles/charts.css";
 import "../styles/report.css";
 import { type JSX, render } from "preact";
 import type { SimulationReport } from "../api/types";

@@ -4,7 +4,9 @@ import type { Rect } from "../../charts/paint";
 import { type Host, placeOf } from "../../live/hosts";
 
 /** The sides that a GPU's square may have, in pixels. */
-export const CELL_SIZES = [36, 30, 26, 22, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3];
+export const CELL_SIZES = [
+  36, 30, 26, 22, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2,
+];
 export const GPUS_PER_ROW = 8;
 export const BOX_PADDING = 12;
 const MARGIN = 12;
@@ -74,13 +76,15 @@ function pathOf({ node }: Host): string[] {
   );
 }
 
-function toGroups(all: Host[]): Group[] {
+/** `coarser` is how many of the narrowest levels to leave out. */
+function toGroups(all: Host[], coarser: number): Group[] {
   return groupBy(all, (host) => host.node.pool).flatMap(([, hosts]) => {
-    // A level that gives each node a domain of its own says nothing.
-    let depth = most(hosts, (host) => placeOf(host.node).length);
+    const levels = most(hosts, (host) => placeOf(host.node).length);
+    let depth = Math.max(levels - coarser, Math.min(levels, 2));
     const byPath = (): [string, Host[]][] =>
       groupBy(hosts, (host) => pathOf(host).slice(0, depth).join("\n"));
     let domains = byPath();
+    // A level that gives each node a domain of its own says nothing.
     while (depth > 1 && hosts.length > 1 && domains.length === hosts.length) {
       depth--;
       domains = byPath();
@@ -180,11 +184,14 @@ function placeGroups(groups: Group[], columns: number, room: number, layout: Lay
 
 /** With no `cell`, it takes the largest with which all fits in `height`. */
 export function layOut(hosts: Host[], width: number, height: number, cell?: number): Layout {
-  const groups = toGroups(hosts);
+  let groups = toGroups(hosts, 0);
   const room = width - 2 * MARGIN;
-  const mostColumns = Math.max(1, Math.min(MOST_COLUMNS, groups.length, Math.floor(room / 200)));
+
   for (let at = 0; ; at++) {
-    const size = cell ?? CELL_SIZES[at] ?? 3;
+    const size = cell ?? CELL_SIZES[at] ?? 2;
+    // At the smallest sizes, boxes would take more room than nodes.
+    if (size < 4) groups = toGroups(hosts, 4 - size);
+    const mostColumns = Math.max(1, Math.min(MOST_COLUMNS, groups.length, Math.floor(room / 200)));
     const scale = {
       cell: size,
       cellGap: size > 20 ? 3 : size > 9 ? 2 : size > 3 ? 1 : 0,

@@ -35,6 +35,11 @@ export interface Look {
   choose: (host: Host) => void;
 }
 
+interface Patch {
+  rect: Rect;
+  booking?: Booking;
+}
+
 function square(slot: Slot, device: number, { cell, cellGap }: Scale): Rect {
   const x = slot.x + (device % GPUS_PER_ROW) * (cell + cellGap);
   const y = slot.y + Math.floor(device / GPUS_PER_ROW) * (cell + cellGap);
@@ -47,7 +52,7 @@ function extent({ x, y, width, height, nameWidth }: Slot): Rect {
 }
 
 /** The parts of a node that work holds. Work without GPUs shows only on a node without them. */
-function patches(slot: Slot, scale: Scale): { rect: Rect; booking?: Booking }[] {
+function patches(slot: Slot, scale: Scale): Patch[] {
   const { node, running, foreign } = slot.host;
   if (node.gpus.length === 0) {
     let { x } = slot;
@@ -59,18 +64,26 @@ function patches(slot: Slot, scale: Scale): { rect: Rect; booking?: Booking }[] 
     });
   }
   const filled: number[] = [];
-  const patch = (device: number, share: number, booking?: Booking) => {
+  const all: Patch[] = [];
+  const patch = (device: number, share: number, booking?: Booking): void => {
     const rect = square(slot, device, scale);
     filled[device] = Math.min((filled[device] ?? 0) + share, 1);
     rect.y += scale.cell * (1 - filled[device]);
     rect.height *= share;
-    return { rect, booking };
+    const last = all.at(-1);
+    // Squares that touch are drawn as one.
+    const touches =
+      last &&
+      last.booking === booking &&
+      last.rect.y === rect.y &&
+      last.rect.x + last.rect.width === rect.x;
+    if (touches && last.rect.height === rect.height) last.rect.width += rect.width;
+    else all.push({ rect, booking });
   };
-  const all = running.flatMap(({ booking, seat }) =>
-    seat.devices.map((device) => patch(device, shareOf(seat), booking)),
-  );
+  for (const { booking, seat } of running)
+    for (const device of seat.devices) patch(device, shareOf(seat), booking);
   foreign.forEach((share, device) => {
-    if (share > 0) all.push(patch(device, share));
+    if (share > 0) patch(device, share);
   });
   return all;
 }
@@ -79,10 +92,12 @@ function drawSlot(pen: Pen, slot: Slot, scale: Scale, look: Look, ink: Ink): voi
   const { node, reserved } = slot.host;
   const radius = scale.cell > 9 ? Math.round(scale.cell / 6) : 0;
   const trouble = node.state === "ready" ? undefined : ink[nodeTone(node.state)];
-  const squares = node.gpus.length > 0 ? node.gpus.map((_, at) => square(slot, at, scale)) : [slot];
+  const whole =
+    node.gpus.length === 0 || (scale.cellGap === 0 && node.gpus.length * scale.cell === slot.width);
+  const squares = whole ? [slot] : node.gpus.map((_, at) => square(slot, at, scale));
   const use = useOfGpus(slot.host);
   squares.forEach((rect, device) => {
-    if ((use[device] ?? 0) < 1 || look.stressed) fill(pen, rect, ink.idle, radius);
+    if (whole || (use[device] ?? 0) < 1 || look.stressed) fill(pen, rect, ink.idle, radius);
     if (trouble) fill(pen, rect, scale.cell > 5 ? hatch(trouble) : trouble, radius);
   });
   for (const { rect, booking } of patches(slot, scale)) {
