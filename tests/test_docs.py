@@ -14,7 +14,7 @@ each_page = pytest.mark.parametrize("page", PAGES.values(), ids=lambda page: pag
 
 # Pages about other programs' flags, and such flags on other pages.
 FOREIGN_PAGES = {"docs/slurm.md", "docs/mpi.md", "docs/testing.md", "docs/benchmarks.md"}
-FOREIGN_FLAGS = {"--allowed-scheduler-names", "--delete-emptydir-data", "--ipc"}
+FOREIGN_FLAGS = {"--allowed-scheduler-names", "--delete-emptydir-data", "--ipc", "--steps"}
 
 
 def names_word(text, word):
