@@ -87,6 +87,19 @@ def test_it_does_not_trust_the_flags_of_another_accounts_server():
         assert Diagnosis(server).says("flags", "warning", "not known")
 
 
+def test_a_shared_servers_folder_is_not_its_users_to_check():
+    need(os.geteuid() == 0, "running as another account needs root")
+    with Server("--backend", "none", "--shared", single_user=False) as server:
+        server.folder.chmod(0o755)
+        for program in "berth", "berthd", "berth-shim":
+            shutil.copy(BUILD / program, server.folder)
+        doctor = [server.folder / "berth", "doctor", "--state", server.state]
+        shown = subprocess.run(doctor, user=65534, group=65534, capture_output=True, text=True)
+        assert "is another account's" in shown.stdout
+        assert "berth.db" not in shown.stdout
+        assert "you may not write" not in shown.stdout
+
+
 def test_files_that_every_account_can_use(unstarted):
     key = unstarted.folder / "key"
     webhook = {"name": "w", "url": "http://127.0.0.1:1/", "secretFile": str(key)}

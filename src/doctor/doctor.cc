@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "cli/connection.h"
 #include "cli/terminal.h"
 #include "doctor/cluster_checks.h"
 #include "doctor/file_checks.h"
@@ -53,8 +54,18 @@ bool SharesDatabase(const StateFolder& folder) {
   return (failure || size == 0) && cli::IsHeld(folder);
 }
 
+// As a shared server's folder is for its users.
+bool ServesButIsClosed(const StateFolder& folder) {
+  return access(folder.path().c_str(), R_OK) != 0 && cli::Connection::ToSocket(folder.socket());
+}
+
 // `folder` is null for a server on another machine, of which only what the flags name is checked.
 void CheckMachine(const StateFolder* folder, Setup& setup, Findings& findings) {
+  if (folder != nullptr && ServesButIsClosed(*folder)) {
+    findings.Skip("state",
+                  folder->path() + " is another account's: run this as that one to check it");
+    folder = nullptr;
+  }
   const bool holder_is_known = folder != nullptr && CompleteSetup(*folder, setup, findings);
   std::optional<v1::Config> config = v1::Config();
   if (!setup.config.empty()) {
