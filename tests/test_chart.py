@@ -222,6 +222,8 @@ def test_an_agent_release_joins_over_tls(cluster):
     subprocess.run(install, input=json.dumps(values), text=True, check=True)
     try:
         wait_for(lambda: "east/node1" in berth(cluster, "nodes"), "the agent's node")
+        pod = cluster.get("deploy", "-n", "berth", "east-berth")["spec"]["template"]["spec"]
+        assert {"name": "BERTH_HOME", "value": "/var/lib/berth"} in pod["containers"][0]["env"]
     finally:
         # The agent may have joined before its pod is reported as running, and has logs.
         subprocess.run(cluster.kubectl_command("logs", "-n", "berth", "deploy/east-berth"))

@@ -327,6 +327,7 @@ def test_tls_and_tokens(make_server, tmp_path):
     assert server.cli("run", "--command", script, env=env).stdout == "unsent\n" + "\0" * 3000000
     for change, hint in [
         ({"BERTH_CA_FILE": ""}, "not trusted"),
+        ({"BERTH_CA_FILE": ""}, "berth login --ca-file"),
         ({"BERTH_TOKEN": ""}, "set BERTH_TOKEN"),
         ({"BERTH_SERVER": address}, "https://"),
     ]:
@@ -382,7 +383,26 @@ def test_no_server_is_started_on_the_folder_of_one_started_by_hand(unstarted):
     with unstarted.spawn("--state", unstarted.state, "server"):
         wait_for(unstarted.accepts, "the server's socket")
     for words in (["ls"], ["submit", "true"]):
-        assert "started by hand" in unstarted.cli(*words, check=False).stderr
+        refusal = unstarted.cli(*words, check=False).stderr
+        assert "started by hand" in refusal and f"touch {unstarted.state}/background" in refusal
+    (unstarted.state / "background").touch()
+    unstarted.cli("run", "true")
+
+
+def test_an_account_without_a_server_uses_the_machines_service(server, tmp_path):
+    need(os.geteuid() == 0, "a mount namespace needs root")
+    script = """
+        mount -t tmpfs none /var/lib && ln -s "$1" /var/lib/berth
+        state() { "$0" server status 2>&1 | grep -o '/[^ ]*berth$'; }
+        state
+        BERTH_HOME=/var/lib/other-berth state
+        mkdir -p ~/.local/state/berth && touch ~/.local/state/berth/berth.db
+        state
+    """
+    command = ["unshare", "--mount", "bash", "-ec", script, BUILD / "berth", server.state]
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    folders = subprocess.check_output(command, env=env, text=True, timeout=60).split()
+    assert folders == ["/var/lib/berth", "/var/lib/other-berth", f"{tmp_path}/.local/state/berth"]
 
 
 def test_run_and_show_give_a_warning_that_comes_after_submission(make_server):

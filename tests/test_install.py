@@ -80,6 +80,7 @@ def test_the_manual_has_every_verb_and_flag(prefix):
     sections = re.split(r"^   berth (.*?) \[FLAGS\].*$", shown.stdout, flags=re.MULTILINE)
     text_of = dict(zip(sections[1::2], sections[2::2], strict=True))
     assert "config check" in text_of
+    assert shown.stdout.count("BERTH_TOKEN_FILE") == 1
     for verb in verbs(prefix):
         help_text = run(prefix / "bin/berth", *verb.split(), "--help").stdout
         for flag in re.findall(r"^ +(?:-\w, ?)?(--[\w-]+)", help_text.split("Example")[0], re.M):

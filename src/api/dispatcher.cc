@@ -28,15 +28,16 @@ Result<> CheckRole(const Method& method, const control::Principal& caller) {
                 "this token is only for `berth agent`: ask an operator for one of your own");
   }
   if (caller.role < method.least_role) {
-    return Fail(ErrorCode::kDenied, "{} needs the role {}, and {} has the role {}: ask an operator",
-                method.descriptor->name(), RoleName(method.least_role), caller.name,
-                RoleName(caller.role));
+    return Fail(ErrorCode::kDenied,
+                "this needs the role {}, and {} has the role {}: ask an operator",
+                RoleName(method.least_role), caller.name, RoleName(caller.role));
   }
   if (method.reach == Reach::kServer && !caller.HasOnServer(method.least_role)) {
-    return Fail(ErrorCode::kDenied,
-                "{} needs the role {} on the whole server, and {} has it only in some queues: ask "
-                "an operator of the server",
-                method.descriptor->name(), RoleName(method.least_role), caller.name);
+    return Fail(
+        ErrorCode::kDenied,
+        "this needs the role {} on the whole server, and {} has it only in some queues: ask "
+        "an operator of the server",
+        RoleName(method.least_role), caller.name);
   }
   return {};
 }

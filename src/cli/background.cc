@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "cli/saved_servers.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {
@@ -21,6 +22,8 @@ namespace {
 using std::chrono_literals::operator""ms;
 
 constexpr auto kLongestStart = std::chrono::seconds(60);
+// As in packaging/systemd.
+constexpr const char* kServiceFolder = "/var/lib/berth";
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -115,9 +118,12 @@ Result<> CheckOwner(const StateFolder& folder) {
 std::unexpected<Error> NoServer(const StateFolder& folder) {
   const bool by_hand = Exists(folder.database()) && !Exists(folder.background_marker());
   return Fail(ErrorCode::kUnavailable, "no server is running on {}\n{}", folder.path(),
-              by_hand ? "Its last one was started by hand: run that `berth server` command again."
-                      : "`berth run` and `berth submit` start one. For a server elsewhere, give "
-                        "--server or set BERTH_SERVER.");
+              by_hand
+                  ? fmt::format("Its last one was started by hand: run that `berth server` command "
+                                "again, or `touch {}` to have one started in the background.",
+                                folder.background_marker())
+                  : "`berth run` and `berth submit` start one. For a server elsewhere, give "
+                    "--server or set BERTH_SERVER.");
 }
 
 }  // namespace
@@ -134,6 +140,15 @@ Result<Connection> ConnectToFolder(const StateFolder& folder, StartServer start)
   const Fd log(open(folder.log().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   if (!log) return SystemError("write " + folder.log());
   return Start(folder, log);
+}
+
+std::optional<StateFolder> FindSystemService() {
+  if (!Variable("BERTH_HOME").empty()) return std::nullopt;
+  if (const Result<StateFolder> own = StateFolder::Find(""); own && Exists(own->database())) {
+    return std::nullopt;
+  }
+  const StateFolder service = StateFolder::Find(kServiceFolder).value();
+  return Connection::ToSocket(service.socket()) ? std::optional(service) : std::nullopt;
 }
 
 bool IsHeld(const StateFolder& folder) {

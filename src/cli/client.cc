@@ -66,6 +66,8 @@ Result<Client> Client::For(const Invocation& invocation, StartServer start) {
   BERTH_ASSIGN(const std::optional<RemoteServer> remote, ChooseServer(invocation));
   if (remote) return To(*remote);
   Target target;
+  if (!invocation.Has("state")) target.folder = FindSystemService();
+  if (target.folder) return Client(std::move(target), StartServer::kNever);
   BERTH_ASSIGN(target.folder, StateFolder::Find(invocation.Get("state")));
   return Client(std::move(target), start);
 }

@@ -156,7 +156,8 @@ Result<> Connection::StartTls(const ServerAddress& address, const std::string& c
   if (ca_file.empty()) {
     SSL_CTX_set_default_verify_paths(context.get());
   } else if (SSL_CTX_load_verify_file(context.get(), ca_file.c_str()) != 1) {
-    return Invalid("BERTH_CA_FILE: cannot read PEM certificates from {}", ca_file);
+    return Invalid("cannot read PEM certificates from {}: check --ca-file or BERTH_CA_FILE",
+                   ca_file);
   }
   tls_.reset(SSL_new(context.get()), SSL_free);
   SSL_set_fd(tls_.get(), socket_.get());
@@ -176,8 +177,9 @@ Result<> Connection::StartTls(const ServerAddress& address, const std::string& c
   if (outcome == 1) return {};
   if (const auto verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
     return Fail(ErrorCode::kDenied,
-                "the certificate of {} is not trusted: {}. Use a name that it lists, and set "
-                "BERTH_CA_FILE if a private CA signed it",
+                "the certificate of {} is not trusted: {}. Use a name that it lists. If it is "
+                "self-signed or from a private CA, give that certificate to `berth login "
+                "--ca-file`, or set BERTH_CA_FILE",
                 address.Authority(), X509_verify_cert_error_string(verdict));
   }
   return Fail(ErrorCode::kUnavailable,

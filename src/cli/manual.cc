@@ -31,15 +31,17 @@ constexpr std::string_view kManualClosing = R"roff(.SH ENVIRONMENT
 .TP
 .B BERTH_HOME
 The state folder of a server on this machine.
-The service's is \fI/var/lib/berth\fR.
 Default: \fI$XDG_STATE_HOME/berth\fR, else \fI~/.local/state/berth\fR.
+While that has no database, the service in \fI/var/lib/berth\fR is used if it answers.
 .TP
 .BR BERTH_SERVER ", " BERTH_TOKEN ", " BERTH_CA_FILE
 A server elsewhere, the token for it, and the certificates to trust it by.
-\fBBERTH_TOKEN_FILE\fR names a file that holds the token.
 .TP
 .B BERTH_TOKEN_FILE
 A file that holds the token, in place of \fBBERTH_TOKEN\fR.
+.TP
+.B BROWSER
+What \fBdashboard\fR and \fBdemo\fR open the page with. Default: \fBxdg\-open\fR, on a desktop.
 .SH FILES
 .TP
 .I ~/.config/berth/servers.json

@@ -101,11 +101,11 @@ spec:
             timeoutSeconds: 5
           {{- end }}
           env:
+            - {name: BERTH_HOME, value: /var/lib/berth}
             {{- if $agent.server }}
             - name: BERTH_TOKEN
               valueFrom: {secretKeyRef: {name: {{ quote $agent.tokenSecret }}, key: token, optional: true}}
             {{- else }}
-            - {name: BERTH_HOME, value: /var/lib/berth}
             - {name: BERTH_IMAGE, value: {{ quote $image }}}
             {{- end }}
             {{- with $database.secretName }}
