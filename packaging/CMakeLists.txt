@@ -13,6 +13,7 @@ install(FILES completions/berth.fish DESTINATION ${data}/fish/vendor_completions
 
 set(manual ${CMAKE_INSTALL_DATAROOTDIR}/doc/berth)
 install(FILES ../README.md ../LICENSE DESTINATION ${manual})
+install(FILES ../web/dist/assets/licenses.txt DESTINATION ${manual} RENAME dashboard-licenses.txt)
 install(DIRECTORY ../docs ../examples DESTINATION ${manual}
         USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../proto/berth/v1 DESTINATION ${manual}/proto/berth)

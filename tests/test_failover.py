@@ -80,6 +80,7 @@ def test_a_standby_says_so_wherever_it_is_asked(pair, tls):
     assert f"pid {leader.process.pid}" in standby.cli("server", "status").stdout
     routes = ("/healthz", "/readyz?standby=ok", "/readyz", "/leaderz")
     assert [standby.probe(route)[0] for route in routes] == [200, 200, 503, 503]
+    assert standby.probe("/")[0] == 200, "the dashboard must load, to say who leads"
     assert [leader.probe(route)[0] for route in routes] == [200] * 4
 
     said = "this server is a standby"

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pty
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -378,3 +379,59 @@ def test_sizing_that_cannot_be_simulated_is_refused(sim: Simulator) -> None:
     assert "maxStartTime" in sim.run(GAP, "--boot-time", "6m", config=pools, code=1).stderr
     assert "could not grow" in sim.run(GAP, "--fill", config=pools, code=1).stderr
     assert "is for sized pools" in sim.run(GAP, "--boot-time", "1m", code=1).stderr
+
+
+def page_data(sim, *arguments, **files):
+    sim.run(*arguments, "--report", "page.html", **files)
+    page = (sim.folder / "page.html").read_text()
+    (data,) = re.findall(r'<script type="application/json"[^>]*>(.*?)</script>', page)
+    assert "<" not in data
+    return json.loads(data)
+
+
+def test_a_page_charts_each_policy_on_the_same_axes(sim):
+    data = page_data(sim, GAP, "--policy", "fcfs,easy")
+    axes = data["axes"]
+    assert (axes["trace"], axes["resource"], axes["step"], axes["steps"]) == (
+        "trace",
+        "cpu",
+        1,
+        170,
+    )
+    fcfs, easy = (policy["charts"] for policy in data["policies"])
+    assert [fcfs["queues"][0][name][10] for name in ("allocated", "waitingJobs")] == [3, 3]
+    assert [easy["queues"][0][name][10] for name in ("allocated", "waitingJobs")] == [4, 2]
+    runs = [(run["job"], run["queuedSeconds"], run["startSeconds"]) for run in easy["runs"]]
+    assert runs == [("1", 0, 0), ("4", 3, 3), ("2", 1, 100), ("3", 2, 150)]
+    assert easy["waitCounts"] == [2, 0, 0, 2] + [0] * 8
+    assert "charts" not in sim.report(GAP, "--report", "page.html")
+
+
+def test_a_page_is_bounded_and_no_name_breaks_out_of_it(sim):
+    name = "</script><!--__REPORT_DATA__"
+    rows = [f"{name}{i},ada,q{i % 20},1,2020-01-01 00:{i // 60:02}:{i % 60:02},{100 + i % 7}\n"
+            for i in range(3000)]  # fmt: skip
+    data = page_data(sim, HELIOS + "".join(rows), cluster="nodes: [{count: 12, gpus: 8}]")
+    axes, (policy,) = data["axes"], data["policies"]
+    charts = policy["charts"]
+    assert axes["steps"] <= 300 and len(axes["queues"]) == 12 and axes["queues"][-1] == "(others)"
+    assert 1000 < len(charts["runs"]) <= 2000 and charts["runs"][0]["job"].startswith(name)
+    assert sum(charts["waitCounts"]) == 3000
+
+    def area(series):
+        return axes["step"] * sum(sum(queue[series]) for queue in charts["queues"])
+
+    assert area("allocated") == pytest.approx(sum(100 + i % 7 for i in range(3000)), rel=1e-3)
+    waited = 3000 * policy["total"]["waitSeconds"]["mean"]
+    assert area("waitingJobs") == pytest.approx(waited, rel=1e-3)
+
+
+def test_the_page_of_a_fill_counts_jobs_offered(sim):
+    (policy,) = page_data(sim, GAP, "--fill")["policies"]
+    assert policy["charts"]["queues"][0]["allocated"] == [3, 3, 4, 4]
+    assert policy["charts"]["runs"] == []
+
+
+def test_a_page_overwrites_no_other_file_of_the_run(sim):
+    assert "--report would overwrite" in sim.run(GAP, "--report", "trace", code=1).stderr
+    assert "both name" in sim.run(GAP, "--report", "a", "--out", "a", code=1).stderr

@@ -1,8 +1,8 @@
 berth_library(daemon
   SOURCES access.cc agent.cc agent_options.cc candidate.cc config_watcher.cc database_verbs.cc
-          demo.cc front.cc fuse.cc leader_label.cc link_method.cc monitoring.cc own_backend.cc
-          reign.cc server.cc server_options.cc simulate.cc sizing.cc standby.cc state_claim.cc
-          stop_signal.cc succession.cc token_reviewer.cc
+          demo.cc front.cc fuse.cc installation.cc leader_label.cc link_method.cc monitoring.cc
+          own_backend.cc reign.cc server.cc server_options.cc simulate.cc sizing.cc standby.cc
+          state_claim.cc stop_signal.cc succession.cc token_reviewer.cc
   PUBLIC berth_agent berth_control berth_monitor berth_net berth_schema berth_store
   PRIVATE berth_api berth_backend_kubernetes berth_bridges berth_command_provider berth_dashboard
           berth_demo berth_fleet berth_kube berth_local_backend berth_sim)

@@ -21,6 +21,7 @@
 namespace berth::daemon {
 namespace {
 
+constexpr Duration kTick = demo::PretendBackend::kLiveTick;
 // Brief jobs have no past, so the first moment brings those of this long.
 constexpr Duration kHeadStart = std::chrono::seconds(30);
 
@@ -66,18 +67,17 @@ class LiveDemo {
     v1::CreateTokenRequest request;
     request.set_name("demo");
     request.set_role("operator");
-    server.tokens.Create({.name = "visitor", .role = control::Role::kOperator, .via = "demo"},
-                         request,
-                         [this, address = server.address](Result<v1::CreateTokenResponse> made) {
-                           Welcome(address.ToString(), made.value().secret());
-                         });
+    server.tokens.Create(
+        {.name = "visitor", .role = control::Role::kOperator, .via = "demo"}, request,
+        [this, address = server.address](Result<v1::CreateTokenResponse> made) {
+          Welcome(dashboard::NameWildcard(address.ToString()), made.value().secret());
+        });
   }
 
  private:
   void Work(Duration elapsed) {
-    constexpr Duration kTick = demo::PretendBackend::kLiveTick;
     crowd_.Work(elapsed, /*with_brief_jobs=*/true);
-    next_ = loop_.After(kTick, [this] { Work(demo::PretendBackend::kLiveTick); });
+    next_ = loop_.After(kTick, [this] { Work(kTick); });
   }
 
   void Welcome(const std::string& address, const std::string& token) const {
@@ -118,7 +118,7 @@ Result<> ServeDemo(const DemoFlags& flags, const StopSignal& stop, const std::st
   const Simulation simulation{.make_backend =
                                   [&flags](Loop& loop) {
                                     return std::make_unique<demo::PretendBackend>(
-                                        loop, flags.cluster, demo::PretendBackend::kLiveTick);
+                                        loop, flags.cluster, kTick);
                                   },
                               .begin =
                                   [&](const Simulation::Server& server) {

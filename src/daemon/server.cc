@@ -8,13 +8,13 @@
 #include "api/grpc_server.h"
 #include "api/http_api.h"
 #include "api/probes.h"
-#include "api/secrets.h"
 #include "base/log.h"
 #include "base/manual_loop.h"
 #include "base/text.h"
 #include "bridges/bridge_set.h"
 #include "daemon/access.h"
 #include "daemon/front.h"
+#include "daemon/installation.h"
 #include "daemon/leader_label.h"
 #include "daemon/link_method.h"
 #include "daemon/monitoring.h"
@@ -30,9 +30,6 @@
 namespace berth::daemon {
 namespace {
 
-constexpr const char* kBackendSetting = "backend";
-constexpr const char* kInstallIdSetting = "install_id";
-constexpr const char* kFolderSetting = "local_folder";
 constexpr const char* kConfigSetting = "config";
 // How long stopping waits for a store that refuses writes.
 constexpr Duration kLastCommitTimeout = std::chrono::seconds(10);
@@ -183,18 +180,9 @@ class Server final : public api::Host {
   }
 
   Result<> OpenService(const control::StoredState& stored, const v1::Config& config) {
-    const auto setting = [&stored](const char* name) {
-      const auto found = stored.settings.find(name);
-      return found == stored.settings.end() ? "" : found->second;
-    };
-    BERTH_TRY(CheckBackendChange(*store_, setting(kBackendSetting), options_.backend));
-    std::string folder_id;
-    if (options_.database && options_.backend == kLocalBackend) {
-      BERTH_ASSIGN(folder_id, FolderId(folder_));
-      BERTH_TRY(CheckFolderChange(*store_, setting(kFolderSetting), folder_id));
-    }
-    install_id_ = setting(kInstallIdSetting);
-    if (install_id_.empty()) install_id_ = api::RandomText(kInstallIdLength);
+    BERTH_ASSIGN(const Installation installation,
+                 Installation::Check(*store_, stored, options_, folder_));
+    install_id_ = installation.id();
     const std::string& install_id = install_id_;
     BERTH_ASSIGN(backend_, simulation_ != nullptr
                                ? simulation_->make_backend(loop_)
@@ -213,15 +201,7 @@ class Server final : public api::Host {
     BERTH_ASSIGN(service_, control::Service::Open(loop_, *store_, *bridges_, stored, config,
                                                   service_options));
     fleet_->Attach(service_->journal());
-    // These go into the first commit, so they are durable before any job starts.
-    if (setting(kBackendSetting) != options_.backend) {
-      control::Batch& changes = service_->journal().Changes();
-      changes.settings[kBackendSetting] = options_.backend;
-      changes.settings[kInstallIdSetting] = install_id;
-    }
-    if (setting(kFolderSetting) != folder_id) {
-      service_->journal().Changes().settings[kFolderSetting] = folder_id;
-    }
+    installation.Record(service_->journal());
     BERTH_ASSIGN(sizing_,
                  Sizing::Open({loop_, options_, stored, install_id, *service_, *fleet_, leave_}));
     return {};

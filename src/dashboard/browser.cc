@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cctype>
 #include <cstdlib>
 #include <filesystem>
@@ -67,6 +68,17 @@ std::string PageUrl(std::string_view origin, std::string_view token, std::string
   if (token.empty()) return fmt::format("{}/{}{}", origin, route.empty() ? "" : "#", route);
   return fmt::format("{}/#token={}{}{}", origin, PercentEncode(token),
                      route.empty() ? "" : "&next=", route);
+}
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string NameWildcard(std::string listen) {
+  const bool is_wildcard = listen.starts_with("0.0.0.0:") || listen.starts_with("[::]:");
+  return is_wildcard ? listen.replace(0, listen.rfind(':'), HostName()) : listen;
 }
 
 bool OpenInBrowser(const std::string& url) {

@@ -1,8 +1,5 @@
 #include "dashboard/dashboard.h"
 
-#include <unistd.h>
-
-#include <array>
 #include <csignal>
 
 #include "api/secrets.h"
@@ -18,21 +15,12 @@ namespace {
 
 constexpr size_t kSecretLength = 32;
 
-std::string HostName() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 // Where other machines reach the server. Empty if they cannot.
 std::string SharedOrigin(const v1::Server& server) {
   const Result<net::TcpAddress> address = net::TcpAddress::Parse(server.listen());
   if (!address || address->IsLoopback()) return "";
-  std::string authority = server.listen();
-  if (authority.starts_with("0.0.0.0:") || authority.starts_with("[::]:")) {
-    authority.replace(0, authority.rfind(':'), HostName());
-  }
-  return fmt::format("http{}://{}", server.has_certificate_expiry() ? "s" : "", authority);
+  return fmt::format("http{}://{}", server.has_certificate_expiry() ? "s" : "",
+                     NameWildcard(server.listen()));
 }
 
 // The link that is printed has no token, and so can be passed on.
