@@ -1,45 +1,16 @@
 """berth demo, explored as a visitor would."""
 
 import collections
-import contextlib
 import json
-import re
 import signal
 import subprocess
 
 import pytest
 
-from harness import BUILD, Server, wait_for
-from harness.rest import Rest
-from harness.server import read_until
+from harness import BUILD, wait_for
+from harness.demo import serve
 
 NOTICE = "berth: this is a demo: its nodes and jobs are simulated\n"
-
-
-class Demo:
-    """`user` has a state folder with no server, and is pointed at the demo by its export line."""
-
-    def __init__(self, user, process):
-        self.user, self.process = user, process
-        self.welcome = read_until(process.stdout, b"Ctrl-C").decode()
-        (line,) = re.findall(r"export (.*)", self.welcome)
-        self.env = dict(setting.split("=") for setting in line.split())
-        address = self.env["BERTH_SERVER"].removeprefix("http://")
-        self.rest = Rest(user, address, self.env["BERTH_TOKEN"])
-
-    def cli(self, *words, **options):
-        return self.user.cli(*words, env=self.env, **options)
-
-    def jobs(self, *flags):
-        return json.loads(self.cli("ls", "-o", "json", *flags).stdout)["jobs"]
-
-
-@contextlib.contextmanager
-def serve(*flags):
-    with contextlib.closing(Server()) as user:
-        env = {"TMPDIR": str(user.folder)}
-        with user.spawn("demo", "--no-browser", *flags, env=env) as process:
-            yield Demo(user, process)
 
 
 @pytest.fixture(scope="module")
