@@ -89,7 +89,7 @@ def test_it_does_not_trust_the_flags_of_another_accounts_server():
 
 def test_a_shared_servers_folder_is_not_its_users_to_check():
     need(os.geteuid() == 0, "running as another account needs root")
-    with Server("--backend", "none", "--shared", single_user=False) as server:
+    with Server("--shared", config=MACHINE, single_user=False) as server:
         server.folder.chmod(0o755)
         for program in "berth", "berthd", "berth-shim":
             shutil.copy(BUILD / program, server.folder)
