@@ -32,7 +32,6 @@ class Uplink {
   Uplink(Loop& loop, Dialer& dialer, Membership& membership, BootClock boot_clock, Hooks hooks);
 
   void Start() { Redial(); }
-  bool linked() const { return linked_; }
   // These do nothing unless it is linked.
   void Report(internal::Event event);
   void Beat();

@@ -42,12 +42,6 @@ void AppendLogLine(std::string& lines, LogLevel level, std::string_view message,
 void WriteLogLines(std::string_view lines);
 
 template <typename... Args>
-void LogDebug(fmt::format_string<Args...> format, Args&&... args) {
-  if (!IsLogged(LogLevel::kDebug)) return;
-  WriteLog(LogLevel::kDebug, fmt::format(format, std::forward<Args>(args)...));
-}
-
-template <typename... Args>
 void LogInfo(fmt::format_string<Args...> format, Args&&... args) {
   WriteLog(LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...));
 }

@@ -39,7 +39,7 @@ class RoleCount {
   Obstacle Result() const {
     Obstacle obstacle{.cause = Cause::kResources};
     FitFacts& fit = obstacle.fit;
-    fit = {.role = role_, .replicas = count(), .nodes = nodes_, .nodes_fitting = nodes_fitting_};
+    fit = {.role = role_, .replicas = count(), .nodes = nodes_};
     for (const auto& [key, exclusion] : exclusions_) fit.exclusions.push_back(exclusion);
     std::ranges::sort(fit.exclusions, {}, [](const Exclusion& each) {
       return std::tuple(-each.nodes, each.rule, each.detail);
@@ -109,10 +109,7 @@ class RoleCount {
         free_.Add(need.resource, std::max<int64_t>(room.free[need.resource], 0));
       }
     }
-    if (fits) {
-      ++nodes_fitting_;
-      return;
-    }
+    if (fits) return;
     Need lacking{kGpuId, needs.gpu_milli()};
     if (most_gpu >= lacking.amount) {
       lacking = *std::ranges::find_if(
@@ -138,7 +135,6 @@ class RoleCount {
       const auto refusal = company.Check(role_, offer.node);
       if (!refusal || !seater.HasRoom(role_, offer) || refusing.test_set(offer.node)) continue;
       Exclude(refusal->rule, refusal->key, {});
-      if (company.SeatedOn(offer.node) == 0) --nodes_fitting_;
       most_tied_ = seated;
     }
   }
@@ -188,7 +184,6 @@ class RoleCount {
   std::string level_name_;
   Fence fence_;
   int nodes_ = 0;
-  int nodes_fitting_ = 0;
   // The replicas that its relations and attachments allow, if those hold it back.
   int most_tied_ = std::numeric_limits<int>::max();
   std::map<std::tuple<NodeRule, std::string_view, std::string_view>, Exclusion> exclusions_;

@@ -151,14 +151,12 @@ Obstacle Explainer::BlameHold(const Job& job, const Slots& slots) {
     if (const Reservation* other = state_.holds.ReservationOver(slot.node, applicant)) {
       if (other->strict) obstacle.cause = Cause::kBehind;
       obstacle.other_job = other->job->id;
-      if (other->start != kNever) obstacle.other_start = std::max(other->start, state_.now);
       return obstacle;
     }
   }
   for (const Slot& slot : slots) {
     if (const Job* claimant = state_.holds.ClaimantOn(slot.node)) {
       obstacle.other_job = claimant->id;
-      obstacle.other_start = state_.now;
       return obstacle;
     }
   }

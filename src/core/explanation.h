@@ -28,7 +28,7 @@ enum class Cause {
   kResources,       // too little is free: `fit`
   kFragmentation,   // enough is free in all, but scattered over nodes or devices: `fit`
   kTopology,        // the replicas fit, but in no one domain of the required level: `fit`
-  kReserved,        // it fits, but would delay the reservation of `other_job`, due at `other_start`
+  kReserved,        // it fits, but would delay the reservation of `other_job`
   kBehind,          // it fits, but under Order::kFcfs nothing passes `other_job`
   kEvicting,        // jobs that were evicted for it are still stopping: `fit`
 };
@@ -67,7 +67,6 @@ struct FitFacts {
   int replicas = 0;          // the role's count
   int replicas_fitting = 0;  // if equal to `replicas`, the roles fit one by one but not together
   int nodes = 0;             // in the cluster
-  int nodes_fitting = 0;     // with room for at least one replica
   std::vector<Exclusion> exclusions;  // most nodes first
   // The resource in shortest supply, what the role needs of it in all, and how much of it is free
   // on the nodes that the role may use.
@@ -102,7 +101,6 @@ struct Obstacle {
   std::string unknown;
   std::vector<std::string> known;
   JobId other_job = 0;
-  std::optional<Time> other_start;  // nothing if that reservation waits for work with no limit
 };
 
 // Changes to the job that would let it start sooner.

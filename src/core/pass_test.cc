@@ -36,7 +36,7 @@ TEST_F(Ordering, QueuesTakeTurnsByWeightEvenWithinOnePass) {
   const std::vector<QueueView> queues = scheduler.Queues(now + hours(1));
   EXPECT_EQ(queues[0].running, 6);
   EXPECT_EQ(queues[1].running, 2);
-  EXPECT_NEAR(queues[0].share, queues[0].entitled_share, 1e-6);
+  EXPECT_NEAR(queues[0].share, 0.75, 1e-6);
 }
 
 TEST_F(Ordering, DecayedUseSurvivesARestart) {

@@ -214,8 +214,7 @@ TEST_F(Racks, APreferredLevelTakesTheTightestDomainOrGivesWay) {
 
 TEST_F(Racks, CloudLabelsNeedNoConfigurationAndRanksFollowThem) {
   PutRacks("a1 b2 c1 d3 e2 f1", "topology.k8s.aws/network-node-layer-3");
-  EXPECT_THAT(scheduler.Levels(),
-              ElementsAre(TopologyLevel{"rack", "topology.k8s.aws/network-node-layer-3"}));
+  EXPECT_THAT(scheduler.FindNode("a").value().topology, ElementsAre(DomainName{"rack", "1"}));
   EXPECT_THAT(NodesOf(Launch(Gpus(8, 5))), ElementsAre("a", "c", "f", "b", "e"));
 }
 

@@ -56,11 +56,11 @@ TEST_F(Limits, SmallJobsDoNotKeepAnAgedOneFromItsQuota) {
 
 TEST_F(Limits, AReloadAppliesToJobsThatAreThere) {
   PutNodes("a");
-  const JobId running = Launch(Gpus(2));
+  Launch(Gpus(2));
   const JobId waiting = Submit(Gpus(2));
   Configure({.queues = {{.name = "main", .limit = GpuQuota(3)}}});
   EXPECT_THAT(Pass(), IsEmpty());
-  scheduler.SetQueue(running, "other", now);
+  Configure({.queues = {{.name = "main", .limit = GpuQuota(4)}}});
   EXPECT_THAT(Pass(), ElementsAre(waiting));
 }
 

@@ -123,7 +123,9 @@ TEST_P(Restarting, DelaysAPromisedStartOnlyInItsOwnQueue) {
   Pass();
   EXPECT_THAT(Restart(job), ElementsAre(job));
   EXPECT_EQ(Why(next).starts_by, now + hours(5));
-  scheduler.SetQueue(next, "other", now);
+  scheduler.Remove(next);
+  requests[next].queue = "other";
+  scheduler.Enqueue(requests[next]);
   now += hours(2);
   Pass();
   EXPECT_THAT(Restart(job), ElementsAre(next));

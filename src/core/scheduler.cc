@@ -279,14 +279,6 @@ void Scheduler::SetProtected(JobId job, bool is_protected) {
   if (Job* found = impl_->Change().Find(job)) found->is_protected = is_protected;
 }
 
-void Scheduler::SetQueue(JobId job, std::string_view queue, Time now) {
-  State& state = impl_->Change(now);
-  Job* found = state.Find(job);
-  if (found == nullptr) return;
-  Account& account = state.queues.Find(state.queues.Find(queue), found->account->user);
-  if (&account != found->account) impl_->Amend(*found, [&] { found->account = &account; });
-}
-
 std::optional<JobId> Scheduler::SetLimit(JobId job, std::optional<Duration> limit, Time now) {
   State& state = impl_->Change(now);
   Job* found = state.Find(job);
@@ -360,8 +352,6 @@ std::optional<NodeView> Scheduler::FindNode(std::string_view name) {
   return ViewNode(impl_->Ask(), name);
 }
 std::vector<QueueView> Scheduler::Queues(Time now) { return ViewQueues(impl_->Ask(now)); }
-std::vector<TopologyLevel> Scheduler::Levels() { return ViewLevels(impl_->Ask()); }
-
 std::vector<Request> Scheduler::Waiting(std::span<const Node> nodes, size_t most,
                                         size_t most_alike) {
   return SampleWaiting(impl_->Ask(), impl_->lineup(), nodes, most, most_alike);

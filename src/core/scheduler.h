@@ -91,7 +91,6 @@ class Scheduler {
   void SetPriority(JobId job, int32_t priority);
   // A protected job is not evicted, and nor is the rest of its gang.
   void SetProtected(JobId job, bool is_protected);
-  void SetQueue(JobId job, std::string_view queue, Time now);
   // Returns the job whose reservation a running job's longer limit would delay, and then changes
   // nothing.
   [[nodiscard]] std::optional<JobId> SetLimit(JobId job, std::optional<Duration> limit, Time now);
@@ -127,8 +126,6 @@ class Scheduler {
   // A copy on which to try things out. It has no waiting or stopping jobs, and no nodes to come.
   // Jobs that hold reservations reserve first again if they are enqueued.
   Scheduler Sketch(Time now);
-  // The levels in force, widest first, without "host".
-  std::vector<TopologyLevel> Levels();
 
   std::vector<DecayedUse> ExportUse(Time now);
   // Adds use that was exported at `exported`.

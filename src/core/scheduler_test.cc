@@ -191,11 +191,7 @@ class World {
     Request& request =
         dice_.OneIn(2) ? dice_.EntryOf(waiting_).second : dice_.EntryOf(model_.runs).second.request;
     request.priority = dice_.Among({0, 5, 9});
-    request.queue = dice_.Among({"a", "b1", "c"});
-    Both([&](Scheduler& each) {
-      each.SetPriority(request.id, request.priority);
-      each.SetQueue(request.id, request.queue, now_);
-    });
+    Both([&](Scheduler& each) { each.SetPriority(request.id, request.priority); });
   }
 
   // Passes until nothing more happens. In a storm some victims take until a later step to stop.

@@ -93,13 +93,11 @@ std::vector<QueueView> ViewQueues(State& state) {
     }
   }
   std::vector<const QueueState*> shown;
-  std::vector<double> weights(all.size());
   std::vector<double> uses(all.size());
   for (const auto& queue : all) {
     const QueueView& view = views[queue->number];
     if (queue->parent == nullptr || (!queue->listed && view.waiting + view.running == 0)) continue;
     shown.push_back(queue.get());
-    weights[queue->parent->number] += queue->config.weight;
     uses[queue->parent->number] += state.queues.Decayed(queue->meter);
   }
   std::ranges::sort(shown, {}, [](const QueueState* queue) -> auto& { return queue->config.name; });
@@ -110,24 +108,8 @@ std::vector<QueueView> ViewQueues(State& state) {
     view.queue = queue->config;
     DescribeUse(state.cluster, queue->tally.used, view);
     view.share = part(state.queues.Decayed(queue->meter), uses[queue->parent->number]);
-    view.entitled_share = part(queue->config.weight, weights[queue->parent->number]);
   }
   return sorted;
-}
-
-std::vector<TopologyLevel> ViewLevels(State& state) {
-  if (state.topology.configured()) return state.policy.topology;
-  std::vector<TopologyLevel> views;
-  for (const Level* level : state.topology.Levels()) {
-    if (level->is_host()) continue;
-    NodeId member = 0;
-    while (level->DomainOf(member) == kNoDomain) ++member;
-    const Labels& labels = state.cluster.spec(member).labels;
-    const auto label = std::ranges::find_if(
-        level->labels(), [&](const std::string& key) { return labels.contains(key); });
-    views.insert(views.begin(), {level->name(), *label});
-  }
-  return views;
 }
 
 std::optional<Amounts> ShareOfNode(State& state, Shape& shape) {

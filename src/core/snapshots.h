@@ -13,7 +13,6 @@ namespace berth::core {
 std::vector<NodeView> ViewNodes(State& state);
 std::optional<NodeView> ViewNode(State& state, std::string_view name);
 std::vector<QueueView> ViewQueues(State& state);
-std::vector<TopologyLevel> ViewLevels(State& state);
 std::optional<Amounts> ShareOfNode(State& state, Shape& shape);
 
 }  // namespace berth::core

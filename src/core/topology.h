@@ -64,13 +64,12 @@ class Topology {
   const Level* OfLabel(const std::string& key);
   // Forgets label keys that were asked for and that no node has.
   void Tidy();
-  // Whether the levels are the operator's own.
-  bool configured() const { return configured_; }
 
  private:
   const Cluster& cluster_;
   std::vector<Level> levels_;  // widest first, ending with the host
   std::map<std::string, Level, std::less<>> by_label_;
+  // The levels are the operator's own.
   bool configured_ = false;
 };
 

@@ -44,10 +44,8 @@ struct QueueView {
   std::vector<GpuTypeAmount> used_gpu_products;
   int64_t waiting = 0;
   int64_t running = 0;
-  // Its part of its siblings' and its own decayed use, and the part that its weight entitles it
-  // to; both from 0 to 1.
+  // Its part of its siblings' and its own decayed use, from 0 to 1.
   double share = 0;
-  double entitled_share = 0;
 };
 
 // Waiting jobs of one queue that differ only in age and length.
