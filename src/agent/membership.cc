@@ -1,6 +1,6 @@
 #include "agent/membership.h"
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 
 namespace berth::agent {
 namespace {
@@ -17,7 +17,7 @@ Result<std::vector<Membership::Way>> Membership::Ways() {
   // With the token that it already had, an agent that was removed would come straight back.
   if (!token_.empty() && (!has_joined() || Sha256(token_) != identity_.token_hash())) {
     remote::wire::Identity next = identity_;
-    if (next.offer().empty()) next.set_offer(api::RandomText(remote::kSecretLength));
+    if (next.offer().empty()) next.set_offer(RandomText(remote::kSecretLength));
     BERTH_TRY(Keep(next));
     ways.push_back({token_, identity_.offer()});
   }

@@ -1,7 +1,7 @@
 #include "agent/uplink.h"
 
-#include "api/secrets.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/version.h"
 
@@ -51,7 +51,7 @@ Uplink::Uplink(Loop& loop, Dialer& dialer, Membership& membership, BootClock boo
       membership_(membership),
       boot_clock_(std::move(boot_clock)),
       hooks_(std::move(hooks)),
-      instance_(api::RandomText(kInstanceLength)),
+      instance_(RandomText(kInstanceLength)),
       random_(std::hash<std::string>()(membership.name()) + boot_clock_().count()) {}
 
 void Uplink::Report(internal::Event event) {

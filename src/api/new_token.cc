@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "control/roles.h"
 #include "control/rules.h"

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <utility>
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 
 namespace berth::api {
 namespace {

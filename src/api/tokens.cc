@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "api/new_token.h"
-#include "api/secrets.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "berth/internal/records.pb.h"
 #include "control/audit.h"

@@ -4,7 +4,7 @@ berth_library(base
           state_folder.cc text.cc time.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads)
 
-berth_library(digest SOURCES digest.cc PUBLIC berth_base PRIVATE OpenSSL::Crypto)
+berth_library(digest SOURCES digest.cc secrets.cc PUBLIC berth_base PRIVATE OpenSSL::Crypto)
 
 berth_test(base
   SOURCES digest_test.cc encoding_test.cc log_test.cc manual_loop_test.cc process_test.cc quantity_test.cc

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/then.h"
 #include "control/discretion.h"
-#include "control/then.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {

@@ -1,8 +1,8 @@
 // What operators do to nodes.
 
 #include "base/text.h"
+#include "base/then.h"
 #include "control/actions.h"
-#include "control/then.h"
 
 namespace berth::control {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/then.h"
 #include "control/discretion.h"
 #include "control/pages.h"
-#include "control/then.h"
 #include "schema/error_codes.h"
 #include "schema/timestamps.h"
 

@@ -1,7 +1,7 @@
 #include "control/job_search.h"
 
 #include "base/text.h"
-#include "control/then.h"
+#include "base/then.h"
 
 namespace berth::control {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/then.h"
 #include "control/bookings.h"
 #include "control/discretion.h"
 #include "control/explanations.h"
 #include "control/job_search.h"
 #include "control/obstacles.h"
 #include "control/pages.h"
-#include "control/then.h"
 #include "control/usage.h"
 #include "control/views.h"
 

@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
+#include "base/then.h"
 #include "control/actions.h"
 #include "control/followers.h"
 #include "control/submissions.h"
-#include "control/then.h"
 #include "control/views.h"
 #include "schema/config_rules.h"
 #include "schema/job_course.h"

@@ -5,12 +5,12 @@
 
 #include <utility>
 
+#include "base/then.h"
 #include "control/audit.h"
 #include "control/discretion.h"
 #include "control/explanations.h"
 #include "control/placements.h"
 #include "control/room.h"
-#include "control/then.h"
 #include "control/views.h"
 #include "schema/batch_size.h"
 

@@ -1,8 +1,8 @@
 #include "control/uploads.h"
 
 #include "base/quantity.h"
+#include "base/then.h"
 #include "control/room.h"
-#include "control/then.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {

@@ -10,11 +10,11 @@
 
 #include "agent/agent.h"
 #include "agent/pod_expiry.h"
-#include "api/secrets.h"
 #include "backends/kubernetes/kubernetes_backend.h"
 #include "backends/local/local_backend.h"
 #include "base/boot_time.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "daemon/config_watcher.h"
@@ -95,7 +95,7 @@ class AgentProcess {
     BERTH_ASSIGN(v1::Config config, ReadConfig());
     BERTH_ASSIGN(wire::Identity identity, ReadRecord<wire::Identity>(IdentityFile(folder_)));
     // It is stored with the first offer, and so before anything is made in its name.
-    if (identity.install_id().empty()) identity.set_install_id(api::RandomText(kInstallIdLength));
+    if (identity.install_id().empty()) identity.set_install_id(RandomText(kInstallIdLength));
     const std::string name = ChooseName(config, identity);
     membership_.emplace(identity, options_.token,
                         [this](const wire::Identity& changed) { return Save(changed); });

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "api/secrets.h"
 #include "base/boot_time.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "daemon/server_options.h"
 
@@ -13,7 +13,7 @@ Candidate::Candidate(store::Leadership& leadership, std::string seat, v1::Leader
                      Duration term)
     : leadership_(leadership),
       seat_(std::move(seat)),
-      holder_(fmt::format("{} {}", seat_, api::RandomText(8))),
+      holder_(fmt::format("{} {}", seat_, RandomText(8))),
       self_(std::move(self)),
       term_(term) {}
 

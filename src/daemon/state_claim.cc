@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "schema/job_rules.h"
 #include "store/backup.h"
@@ -108,7 +108,7 @@ Result<std::string> FolderId(const StateFolder& folder) {
   const Result<std::string> stored = ReadFile(FolderIdFile(folder));
   if (stored && !Trim(*stored).empty()) return Printable(Trim(*stored));
   if (!stored && stored.error().code != ErrorCode::kNotFound) return stored;
-  std::string id = api::RandomText(kInstallIdLength);
+  std::string id = RandomText(kInstallIdLength);
   BERTH_TRY(ReplaceFile(FolderIdFile(folder), id + "\n"));
   return id;
 }

@@ -1,6 +1,6 @@
 # What both ends of a link use.
 add_library(berth_link INTERFACE)
-target_link_libraries(berth_link INTERFACE berth_control_interfaces berth_proto_link berth_secrets)
+target_link_libraries(berth_link INTERFACE berth_control_interfaces berth_proto_link berth_digest)
 
 berth_library(fleet
   SOURCES agent_records.cc errands.cc fleet.cc peer.cc pool_terms.cc remote_attempts.cc site_view.cc

@@ -1,6 +1,6 @@
 #include "backends/remote/agent_records.h"
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 
 namespace berth::remote {
 namespace {
@@ -57,7 +57,7 @@ std::optional<Result<std::string>> AgentRecords::Recognise(std::string_view bear
 }
 
 std::string AgentRecords::Invite(const std::string& pool, const std::string& name, bool is_worker) {
-  std::string token = std::string(kInvitationPrefix) + api::RandomText(kSecretLength);
+  std::string token = std::string(kInvitationPrefix) + RandomText(kSecretLength);
   wire::AgentRecord& record = by_name_[name];
   record.set_name(name);
   record.mutable_site()->set_pool(pool);

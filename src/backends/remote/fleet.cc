@@ -1,7 +1,7 @@
 #include "backends/remote/fleet.h"
 
-#include "api/secrets.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "schema/names.h"

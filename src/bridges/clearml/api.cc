@@ -3,13 +3,12 @@
 #include <utility>
 
 #include "base/text.h"
-#include "control/then.h"
+#include "base/then.h"
 #include "net/base64.h"
 
 namespace berth::bridges::clearml {
 namespace {
 
-using control::Then;
 using kube::Quote;
 
 constexpr std::chrono::seconds kTokenLife = std::chrono::days(1);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "control/then.h"
+#include "base/then.h"
 #include "schema/config_rules_worker_bridges.h"
 
 namespace berth::bridges::clearml {
@@ -95,12 +95,12 @@ void ClearmlBridge::Round(const Callback<>& done) {
   if (const Result<> keys = RefreshKeys(); !keys) return done(keys);
   // Without a view of its nodes, the server can neither start a task nor say that it cannot.
   if (!Hindrance().empty()) return done({});
-  FindHeads(control::Then(done, [this, done] {
+  FindHeads(Then(done, [this, done] {
     std::vector<std::string> ids = ledger().OpenIds();
     for (const Head& head : sight_.heads) {
       if (std::ranges::count(ids, head.task) == 0) ids.push_back(head.task);
     }
-    api().ReadTasks(ids, control::Then(done, [this, done](Api::Tasks tasks) {
+    api().ReadTasks(ids, Then(done, [this, done](Api::Tasks tasks) {
                       sight_.tasks = std::move(tasks);
                       Act(done);
                     }));
@@ -142,7 +142,7 @@ void ClearmlBridge::FindHeads(const Callback<>& done) {
     };
     pull::ForEach(loop(), known, peek, done);
   };
-  api().FindQueues(names, control::Then(done, peek_all));
+  api().FindQueues(names, Then(done, peek_all));
 }
 
 void ClearmlBridge::Act(const Callback<>& done) {

@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/then.h"
 #include "bridges/clearml/clearml_bridge.h"
 #include "bridges/clearml/task_job.h"
 #include "bridges/pull/label_value.h"
-#include "control/then.h"
 #include "schema/config_rules.h"
 #include "schema/config_rules_worker_bridges.h"
 
@@ -147,8 +147,8 @@ void ClearmlBridge::Offer(const Head& head, const TaskInfo& task, const Callback
   *draft.mutable_spec() = job->spec;
   draft.mutable_remarks()->Assign(job->remarks.begin(), job->remarks.end());
   const int64_t most = schema::ParseGpuRange(terms.gpus()).value_or(schema::GpuRange()).most;
-  KeepSecret(terms.queue(), control::Then(done, [this, draft, most, done] {
-               ChooseGpus(draft, most, control::Then(done, [this, done](const pull::Item& chosen) {
+  KeepSecret(terms.queue(), Then(done, [this, draft, most, done] {
+               ChooseGpus(draft, most, Then(done, [this, done](const pull::Item& chosen) {
                             Record(chosen, done);
                           }));
              }));
@@ -206,7 +206,7 @@ void ClearmlBridge::Try(const pull::Item& item, const v1::JobSpec& spec,
   *request.mutable_job() = spec;
   request.set_dry_run(true);
   service().SubmitJob(OwnerOf(item), request,
-                      control::Then(done, [done](const v1::SubmitJobResponse& response) {
+                      Then(done, [done](const v1::SubmitJobResponse& response) {
                         done(!response.placement().empty());
                       }));
 }

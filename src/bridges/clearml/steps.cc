@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/then.h"
 #include "bridges/clearml/clearml_bridge.h"
 #include "control/job_record.h"
-#include "control/then.h"
 #include "schema/job_rules.h"
 #include "schema/timestamps.h"
 
@@ -63,7 +63,7 @@ void ClearmlBridge::Advance(const std::string& id, const Callback<>& done) {
     rounds_.Wake();
     done({});
   };
-  ReadJob(item, is_calm ? Interval() : Duration::zero(), control::Then(done, take));
+  ReadJob(item, is_calm ? Interval() : Duration::zero(), Then(done, take));
 }
 
 // `job` lasts only for this call.
@@ -96,7 +96,7 @@ void ClearmlBridge::Take(pull::Item& item, const v1::Job* job, const Callback<>&
       const std::string message =
           DescribeEnd(item, job) + (never_began ? ", and never began the task" : "");
       return api().SetStatus(item.id(), EndStatus(facts), session().Redact("Berth: " + message),
-                             control::Then(done, [this, done] {
+                             Then(done, [this, done] {
                                rounds_.Wake();
                                done({});
                              }));
@@ -154,7 +154,7 @@ void ClearmlBridge::Wait(const pull::Item& item, const v1::Job& job, const Callb
   const auto say = [this, id = item.id(), mark, done](const v1::Explanation& why) {
     Say(id, why.reason(), fmt::format("{}job {}", mark, why.message()), done);
   };
-  service().ExplainJob(OwnerOf(item), request, control::Then(done, say));
+  service().ExplainJob(OwnerOf(item), request, Then(done, say));
 }
 
 void ClearmlBridge::AwaitRepair(pull::Item& item, const v1::Job& job, const Callback<>& done) {
@@ -169,7 +169,7 @@ void ClearmlBridge::AwaitRepair(pull::Item& item, const v1::Job& job, const Call
 // A job that waited has the least of its range, and more than that may have come free.
 void ClearmlBridge::ClaimOrGrow(pull::Item& item, const v1::Job* job, const Callback<>& done) {
   if (job == nullptr || schema::HasEnded(job->state())) return Claim(item, done);
-  const Callback<> claim = control::Then(done, [this, &item, done] { Claim(item, done); });
+  const Callback<> claim = Then(done, [this, &item, done] { Claim(item, done); });
   if (!item.run().may_grow() || grown_.contains(item.id())) return KeepSecret(job->queue(), claim);
   v1::JobSpec one_more = job->spec();
   one_more.mutable_roles(0)->set_gpus("1");
@@ -193,7 +193,7 @@ void ClearmlBridge::Claim(pull::Item& item, const Callback<>& done) {
     done({});
   };
   ledger().WhenDurable([this, &item, on_answer, done] {
-    api().Pop(item.run().queue_id(), item.id(), control::Then(done, on_answer));
+    api().Pop(item.run().queue_id(), item.id(), Then(done, on_answer));
   });
 }
 
@@ -218,7 +218,7 @@ void ClearmlBridge::Inquire(pull::Item& item, bool is_wanted, const Callback<>& 
     }
     done({});
   };
-  api().IsInQueue(item.run().queue_id(), item.id(), control::Then(done, on_answer));
+  api().IsInQueue(item.run().queue_id(), item.id(), Then(done, on_answer));
 }
 
 void ClearmlBridge::LetStart(pull::Item& item, const Callback<>& done) {

@@ -3,13 +3,11 @@
 #include <utility>
 
 #include "base/text.h"
-#include "control/then.h"
+#include "base/then.h"
 #include "net/base64.h"
 
 namespace berth::bridges::matrice {
 namespace {
-
-using control::Then;
 
 constexpr Duration kAssumedLife = std::chrono::hours(23);
 constexpr Duration kLifeIfClocksDiffer = std::chrono::seconds(20);

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/then.h"
 #include "bridges/matrice/action.h"
 #include "bridges/matrice/reports.h"
-#include "control/then.h"
 #include "schema/config_rules_worker_bridges.h"
 #include "schema/job_rules.h"
 #include "schema/names.h"
@@ -147,7 +147,7 @@ void MatriceBridge::Poll(const Callback<>& done) {
       Track(action_problem_, all_received);
       ledger().WhenDurable([done] { done({}); });
     };
-    api().Poll(settings->cluster_id(), control::Then(done, receive));
+    api().Poll(settings->cluster_id(), Then(done, receive));
   });
 }
 
@@ -206,7 +206,7 @@ void MatriceBridge::FollowAll(const Callback<>& done) {
   if (!CanSchedule() || !Hindrance().empty()) namespaces.clear();
   ready_namespaces_.clear();
   const auto prepare = [this](const std::string& name, const Callback<>& next) {
-    KeepSecrets(name, control::Then(next, [this, name, next] {
+    KeepSecrets(name, Then(next, [this, name, next] {
                   ready_namespaces_.insert(name);
                   next({});
                 }));
@@ -228,7 +228,7 @@ void MatriceBridge::KeepSecrets(const std::string& name_space, const Callback<>&
   pull::Secret secret = KeySecret(name_space);
   secret.namespace_manager = "matrice-scheduler";
   const Duration trust = kRepairPolls * Interval();
-  secrets().Ensure(secret, trust, control::Then(done, [this, name_space, trust, done] {
+  secrets().Ensure(secret, trust, Then(done, [this, name_space, trust, done] {
                      if (registry_login_.empty()) return done({});
                      secrets().Ensure({.name_space = name_space,
                                        .name = kRegistrySecret,
@@ -240,7 +240,7 @@ void MatriceBridge::KeepSecrets(const std::string& name_space, const Callback<>&
 
 void MatriceBridge::Follow(pull::Item& item, const Callback<>& done) {
   if (!item.has_spec()) {
-    return ReadJob(item, Interval(), control::Then(done, [this, &item, done](const v1::Job& job) {
+    return ReadJob(item, Interval(), Then(done, [this, &item, done](const v1::Job& job) {
                      Tell(item, job);
                      done({});
                    }));

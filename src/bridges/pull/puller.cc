@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/then.h"
 #include "bridges/principal.h"
-#include "control/then.h"
 
 namespace berth::bridges::pull {
 namespace {
@@ -134,7 +134,7 @@ void Puller::Submit(const std::string& id, const Callback<>& done) {
       CancelOrphans();
       done({});
     };
-    service_->SubmitJob(OwnerOf(item), request, control::Then(done, note));
+    service_->SubmitJob(OwnerOf(item), request, Then(done, note));
   });
 }
 
@@ -165,7 +165,7 @@ void Puller::ReadJob(const Item& item, Duration patience, const Callback<v1::Job
 void Puller::Cancel(const Item& item, const Callback<>& done) {
   v1::JobIndicesRequest request;
   request.set_id(item.job());
-  service_->CancelJob(OwnerOf(item), request, control::Then(done, [done] { done({}); }));
+  service_->CancelJob(OwnerOf(item), request, Then(done, [done] { done({}); }));
 }
 
 void Puller::Close(Item& item) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "control/then.h"
+#include "base/then.h"
 
 namespace berth::bridges::pull {
 namespace {
@@ -40,7 +40,7 @@ void Session::Use(const Endpoint& endpoint) {
 void Session::Send(const Call& call, const Callback<Reply>& done) { Send(call, false, done); }
 
 void Session::Send(const Call& call, bool is_repeat, const Callback<Reply>& done) {
-  WithToken(control::Then(done, [this, call, is_repeat, done](const std::string& token) {
+  WithToken(Then(done, [this, call, is_repeat, done](const std::string& token) {
     Exchange(call, "Bearer " + token, [this, call, is_repeat, done, token](Result<Reply> reply) {
       if (!BlamesToken(reply)) return done(std::move(reply));
       if (is_repeat) {

@@ -1,10 +1,10 @@
-#include "api/secrets.h"
+#include "base/secrets.h"
 
 #include <unistd.h>
 
 #include "base/check.h"
 
-namespace berth::api {
+namespace berth {
 
 std::string RandomText(size_t length) {
   // Without the letters that are mistaken for digits.
@@ -16,4 +16,4 @@ std::string RandomText(size_t length) {
   return text;
 }
 
-}  // namespace berth::api
+}  // namespace berth

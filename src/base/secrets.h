@@ -6,9 +6,9 @@
 
 #include "base/digest.h"
 
-namespace berth::api {
+namespace berth {
 
 // `length` lower-case letters and digits that cannot be guessed; each carries 5 bits.
 std::string RandomText(size_t length);
 
-}  // namespace berth::api
+}  // namespace berth

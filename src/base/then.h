@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 
-namespace berth::control {
+namespace berth {
 
 // The callback for one step of a chain: a failure goes to `done`, a value to `next`.
 template <typename Final, typename Next>
@@ -20,4 +20,4 @@ auto Then(Callback<Final> done, Next next) {
   };
 }
 
-}  // namespace berth::control
+}  // namespace berth
