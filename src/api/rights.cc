@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "control/roles.h"
 #include "control/rules.h"
+#include "schema/config_rules_access.h"
 
 namespace berth::api {
 namespace {
@@ -31,7 +32,7 @@ bool IsGrantedServiceAccount(const GrantedNames& granted, const std::string& use
 void Rights::Configure(const v1::AccessConfig& config) {
   grants_.assign(config.grants().begin(), config.grants().end());
   names_accounts_ = std::ranges::any_of(grants_, NamesAccounts);
-  names_cluster_users_ = std::ranges::any_of(grants_, NamesClusterUsers);
+  names_cluster_users_ = std::ranges::any_of(grants_, schema::NamesClusterUsers);
   by_token_.clear();
   by_grants_.clear();
 }

@@ -21,9 +21,6 @@ inline constexpr std::string_view kServiceAccountPrefix = "system:serviceaccount
 inline bool NamesAccounts(const v1::GrantConfig& grant) {
   return !grant.accounts().empty() || !grant.groups().empty();
 }
-inline bool NamesClusterUsers(const v1::GrantConfig& grant) {
-  return !grant.service_accounts().empty() || !grant.kubernetes_groups().empty();
-}
 
 // Whom a cluster takes a token's bearer for.
 struct ClusterUser {

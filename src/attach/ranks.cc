@@ -24,17 +24,6 @@ std::string_view FaultOf(const Claimants& pods) {
   return std::ranges::any_of(pods, is_placed) ? "not ready" : "not scheduled";
 }
 
-// "0-2,5", of ranks in order.
-std::string AsRuns(const std::vector<uint32_t>& ranks) {
-  std::vector<std::string> runs;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(first == last ? std::to_string(ranks[first])
-                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return Join(runs, ",");
-}
-
 }  // namespace
 
 std::string RankedPod::Address() const {
@@ -77,7 +66,7 @@ std::string Ranks::DescribeMissing() const {
   parts.reserve(by_fault.size());
   for (const auto& [fault, ranks] : by_fault) {
     parts.push_back(
-        fmt::format("rank{} {} ({})", ranks.size() > 1 ? "s" : "", AsRuns(ranks), fault));
+        fmt::format("rank{} {} ({})", ranks.size() > 1 ? "s" : "", FormatRuns(ranks), fault));
   }
   const auto unranked =
       std::ranges::count_if(pods_, [](const auto& pod) { return !pod.second.rank; });

@@ -38,5 +38,10 @@ Result<ProcessOutput> RunProcess(ProcessSpec spec, Duration timeout);
 
 // This process's environment, as NAME=value.
 std::vector<std::string> OwnEnvironment();
+// One variable of it. Empty if it is unset.
+std::string OwnVariable(const char* name);
+
+// Lets this process open as many files as its hard limit allows.
+void RaiseOpenFileLimit();
 
 }  // namespace berth

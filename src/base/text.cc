@@ -94,6 +94,22 @@ std::string Join(std::span<const std::string> parts, std::string_view separator)
   return joined;
 }
 
+bool IsAmong(std::string_view word, std::string_view words) {
+  return std::ranges::count(Split(words, ' '), word) > 0;
+}
+
+bool IsAlphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+
+std::string FormatRuns(std::span<const uint32_t> numbers) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    runs.push_back(first == last ? std::to_string(numbers[first])
+                                 : fmt::format("{}-{}", numbers[first], numbers[last]));
+  }
+  return Join(runs, ",");
+}
+
 std::string Count(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -122,6 +138,12 @@ std::optional<std::string> Nearest(std::string_view word, std::span<const std::s
     }
   }
   return nearest;
+}
+
+std::string Suggest(std::string_view word, std::span<const std::string> candidates,
+                    std::string_view otherwise) {
+  const std::optional<std::string> nearest = Nearest(word, candidates);
+  return nearest ? fmt::format("did you mean {}?", *nearest) : std::string(otherwise);
 }
 
 bool IsUtf8(std::string_view text) {

@@ -27,6 +27,13 @@ std::optional<Number> ParseNumber(std::string_view text) {
   return number;
 }
 
+// Whether `word` is one of `words`, which have spaces between them.
+bool IsAmong(std::string_view word, std::string_view words);
+// Of ASCII.
+bool IsAlphanumeric(char c);
+
+// Ascending numbers, as in "0-3,7".
+std::string FormatRuns(std::span<const uint32_t> numbers);
 // "1 node", "3 nodes".
 std::string Count(int64_t count, std::string_view noun);
 // "1st", "12th", "23rd".
@@ -36,6 +43,9 @@ std::string Enumerate(std::span<const std::string> items, std::string_view conju
 
 // The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> Nearest(std::string_view word, std::span<const std::string> candidates);
+// The remedy for an unknown `word`: "did you mean ...?" if one is close, else `otherwise`.
+std::string Suggest(std::string_view word, std::span<const std::string> candidates,
+                    std::string_view otherwise);
 
 bool IsUtf8(std::string_view text);
 

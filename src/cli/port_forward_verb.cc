@@ -1,6 +1,5 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/describe.h"
 #include "cli/relay.h"
@@ -151,13 +151,6 @@ class Forwarder {
   WantedReplica wanted_;
   std::atomic<int> connections_ = 0;
 };
-
-void RaiseOpenFileLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 }  // namespace
 

@@ -23,13 +23,7 @@ Result<> CheckJobs(Client& client, std::span<const JobName> names, Until until) 
 // "rank 2", "ranks 0-3,7 of trainer".
 std::string NameRanks(const v1::Job& job, const std::string& role,
                       std::span<const uint32_t> ranks) {
-  std::vector<std::string> runs;
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(first == last ? std::to_string(ranks[first])
-                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return fmt::format("rank{} {}{}", ranks.size() == 1 ? "" : "s", Join(runs, ","),
+  return fmt::format("rank{} {}{}", ranks.size() == 1 ? "" : "s", FormatRuns(ranks),
                      job.spec().roles_size() > 1 ? " of " + role : "");
 }
 

@@ -33,10 +33,8 @@ Result<> CheckPoolExists(const Rules& rules, const v1::JobSpec& spec) {
   if (!spec.has_pool() || FindPool(rules.pools, spec.pool()) != nullptr) return {};
   std::vector<std::string> names(rules.pools.size());
   std::ranges::transform(rules.pools, names.begin(), &PoolRules::name);
-  const std::optional<std::string> nearest = Nearest(spec.pool(), names);
-  return Refuse(
-      "pool", "there is no pool \"{}\": {}", spec.pool(),
-      nearest ? fmt::format("did you mean {}?", *nearest) : "choose " + Enumerate(names, "or"));
+  return Refuse("pool", "there is no pool \"{}\": {}", spec.pool(),
+                Suggest(spec.pool(), names, "choose " + Enumerate(names, "or")));
 }
 
 // The queue's image is of no use to a job whose pools run only processes.

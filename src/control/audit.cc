@@ -44,10 +44,8 @@ Result<> CheckMethodName(const std::string& name) {
   const auto* service = v1::Error::descriptor()->file()->service(0);
   for (int i = 0; i < service->method_count(); ++i) names.push_back(service->method(i)->name());
   if (name.empty() || std::ranges::count(names, name) > 0) return {};
-  const std::optional<std::string> nearest = Nearest(name, names);
   return Invalid("there is no method \"{}\": {}", Printable(name),
-                 nearest ? fmt::format("did you mean {}?", *nearest)
-                         : "name it as the API does, as in SubmitJob or CancelJob");
+                 Suggest(name, names, "name it as the API does, as in SubmitJob or CancelJob"));
 }
 
 Result<> ChooseOutcome(const std::string& outcome, AuditQuery& query) {

@@ -298,9 +298,8 @@ std::unexpected<Error> Nodes::NoSuchNode(const std::string& name) const {
   std::vector<std::string> names;
   names.reserve(known_.size());
   for (const auto& [known, node] : known_) names.push_back(known);
-  const std::optional<std::string> nearest = Nearest(name, names);
   return Fail(ErrorCode::kNotFound, "there is no node \"{}\": {}", Printable(name),
-              nearest ? fmt::format("did you mean {}?", *nearest) : "`berth nodes` lists them");
+              Suggest(name, names, "`berth nodes` lists them"));
 }
 
 }  // namespace berth::control

@@ -100,19 +100,6 @@ void Pools::Close(const std::string& node, const std::string& message) {
 
 void Pools::Reopen(const std::string& node) { controller_.nodes().SetLeaving(node, ""); }
 
-Subscription Pools::OnChange(Task task) {
-  auto owned = std::make_shared<Task>(std::move(task));
-  listeners_.push_back(owned);
-  return owned;
-}
-
-void Pools::OnPass() {
-  std::erase_if(listeners_, [](const auto& listener) { return listener.expired(); });
-  for (const std::weak_ptr<Task>& listener : std::vector(listeners_)) {
-    if (const auto task = listener.lock()) (*task)();
-  }
-}
-
 void Pools::OnRulesChanged() {
   const auto is_gone = [this](const auto& each) { return Find(each.first) == nullptr; };
   std::erase_if(outlooks_, is_gone);

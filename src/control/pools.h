@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/listeners.h"
 #include "base/loop.h"
 #include "berth/v1/api.pb.h"
 #include "control/job_record.h"
@@ -92,10 +93,10 @@ class Pools {
   // Runs `task` after each pass, and so after any change to nodes, sites, waiting or running jobs
   // or the config, but not before the nodes are known. It may call all of the above; a change that
   // it makes leads to another pass.
-  [[nodiscard]] Subscription OnChange(Task task);
+  [[nodiscard]] Subscription OnChange(Task task) { return listeners_.Add(std::move(task)); }
 
   // The rest is for the controller.
-  void OnPass();
+  void OnPass() { listeners_.Notify(); }
   void OnRulesChanged();
   void OnMoved(const JobRecord& job);
   // Highest priority first.
@@ -122,7 +123,7 @@ class Pools {
   std::map<std::string, PoolOutlook> outlooks_;
   std::map<JobId, Starting> starting_;
   std::map<std::string, std::deque<StartTimes::Sample>> samples_;
-  std::vector<std::weak_ptr<Task>> listeners_;
+  Listeners listeners_;
 };
 
 }  // namespace berth::control

@@ -133,10 +133,8 @@ Result<const QueueRules*> Rules::FindOpenQueue(const std::string& name) const {
     for (const auto& [known, queue] : queues) {
       if (queue.children.empty()) names.push_back(known);
     }
-    const std::optional<std::string> nearest = Nearest(name, names);
-    return Fail(
-        ErrorCode::kRefused, "there is no queue \"{}\": {}", name,
-        nearest ? fmt::format("did you mean {}?", *nearest) : "choose " + Enumerate(names, "or"));
+    return Fail(ErrorCode::kRefused, "there is no queue \"{}\": {}", name,
+                Suggest(name, names, "choose " + Enumerate(names, "or")));
   }
   if (!found->second.children.empty()) {
     return Fail(ErrorCode::kRefused, "queue {} only groups other queues: choose {}", name,

@@ -1,6 +1,7 @@
 #include "daemon/access.h"
 
 #include "control/controller.h"
+#include "schema/config_rules_access.h"
 
 namespace berth::daemon {
 
@@ -34,7 +35,7 @@ Result<> Access::Check(const v1::Config& config) {
                     "with --shared, or give them tokens",
                     field);
     }
-    if (!api::NamesClusterUsers(grant)) continue;
+    if (!schema::NamesClusterUsers(grant)) continue;
     if (options_.backend != kKubernetesBackend) {
       return Refuse(field,
                     "{} names users of a cluster, and this server has none: start it with "

@@ -14,6 +14,7 @@
 #include "backends/local/local_backend.h"
 #include "base/boot_time.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/version.h"

@@ -10,6 +10,7 @@
 #include "api/probes.h"
 #include "base/log.h"
 #include "base/manual_loop.h"
+#include "base/process.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "bridges/bridge_set.h"

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "control/service.h"
 #include "schema/config_rules.h"
+#include "schema/config_rules_pools.h"
 #include "schema/json.h"
 #include "schema/names.h"
 #include "sim/charts.h"
@@ -123,7 +124,7 @@ Result<> Write(const OutFile& file, std::string_view text) {
 }
 
 Result<> CheckSizing(const SimulateFlags& flags, const sim::ReplayOptions& options) {
-  if (!flags.boot_time.empty() && std::ranges::none_of(options.config.pools(), sizer::IsSized)) {
+  if (!flags.boot_time.empty() && std::ranges::none_of(options.config.pools(), schema::IsSized)) {
     return Invalid("--boot-time is for sized pools: give --config a file that has one");
   }
   for (const v1::PoolConfig& pool : options.config.pools()) {
@@ -191,7 +192,7 @@ Result<> CheckFlags(const SimulateFlags& flags) {
 
 Result<> RunSimulation(const SimulateFlags& flags) {
   BERTH_ASSIGN(const sim::ReplayOptions options, ReadOptions(flags));
-  const bool grows = std::ranges::any_of(options.config.pools(), sizer::IsSized);
+  const bool grows = std::ranges::any_of(options.config.pools(), schema::IsSized);
   BERTH_ASSIGN(const sim::Workload workload,
                sim::ReadWorkload(flags.trace, flags.clusters, options.mode, grows));
   std::vector<std::string> policies = flags.policies;

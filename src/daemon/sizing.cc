@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "control/controller.h"
 #include "control/views.h"
+#include "schema/config_rules_pools.h"
 #include "sizer/command_provider.h"
-#include "sizer/settings.h"
 #include "sizer/sizer.h"
 
 namespace berth::daemon {
@@ -69,7 +69,7 @@ class RealSizing final : public Sizing {
 
   Result<> Check(const v1::Config& config) const override {
     for (const v1::PoolConfig& pool : config.pools()) {
-      if (!sizer::IsSized(pool)) continue;
+      if (!schema::IsSized(pool)) continue;
       const std::string_view obstacle = ProviderObstacle(parts_.options, config, pool);
       if (obstacle.empty()) continue;
       return Refuse("pools", "pool {} cannot be sized: {}", pool.name(), obstacle);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,13 +67,6 @@ Result<> Restrict(const std::string& path, mode_t mode) {
 std::string FolderIdFile(const StateFolder& folder) { return folder.path() + "/folder-id"; }
 
 }  // namespace
-
-void RaiseOpenFileLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 Result<Fd> ClaimAgentFolder(const StateFolder& folder, bool shared) {
   BERTH_TRY(RefuseIfOwned(folder, folder.database(), "a server"));

@@ -12,9 +12,6 @@ namespace berth::daemon {
 
 inline constexpr size_t kInstallIdLength = 8;
 
-// Each replica and each link takes descriptors.
-void RaiseOpenFileLimit();
-
 // Where an agent keeps its credential.
 inline std::string IdentityFile(const StateFolder& folder) { return folder.path() + "/identity"; }
 

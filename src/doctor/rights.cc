@@ -5,6 +5,7 @@
 #include <initializer_list>
 
 #include "base/text.h"
+#include "schema/config_rules_access.h"
 
 namespace berth::doctor {
 namespace {
@@ -54,10 +55,6 @@ void NeedToRead(Needs& needs) {
        {"jobset.x-k8s.io", "jobsets", "get"},
        {"", "services", "list"}},
       needs);
-}
-
-bool NeedsReviews(const v1::GrantConfig& grant) {
-  return !grant.service_accounts().empty() || !grant.kubernetes_groups().empty();
 }
 
 void NeedToSchedule(const Names& scope, Needs& needs) {
@@ -183,7 +180,7 @@ bool Right::IsOptional() const {
 Needs NeedsOf(const v1::Config& config, const Setup& setup, const std::string& home) {
   Needs needs;
   NeedToRead(needs);
-  if (std::ranges::any_of(config.access().grants(), NeedsReviews)) {
+  if (std::ranges::any_of(config.access().grants(), schema::NamesClusterUsers)) {
     Grant(WholeCluster(), {{"authentication.k8s.io", "tokenreviews", "create"}}, needs);
   }
   if (setup.observe) return needs;

@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "base/files.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "kube/kubeconfig.h"
 
@@ -13,11 +12,6 @@ namespace {
 
 constexpr const char* kServiceAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 }  // namespace
@@ -25,15 +19,15 @@ bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 Result<Access> FindAccess(const std::string& kubeconfig, const std::string& context) {
   if (!kubeconfig.empty()) return ReadKubeconfig({kubeconfig}, context);
 
-  const std::string host = Variable("KUBERNETES_SERVICE_HOST");
-  const std::string port = Variable("KUBERNETES_SERVICE_PORT");
+  const std::string host = OwnVariable("KUBERNETES_SERVICE_HOST");
+  const std::string port = OwnVariable("KUBERNETES_SERVICE_PORT");
   if (context.empty() && !host.empty() && !port.empty()) {
     Access access = ServiceAccountAccess(host, port, kServiceAccountFolder);
     if (Exists(access.token.path)) return access;
   }
 
-  std::string candidates = Variable("KUBECONFIG");
-  if (candidates.empty()) candidates = Variable("HOME") + "/.kube/config";
+  std::string candidates = OwnVariable("KUBECONFIG");
+  if (candidates.empty()) candidates = OwnVariable("HOME") + "/.kube/config";
   std::vector<std::string> paths;
   for (const std::string_view path : Split(candidates, ':')) {
     if (Exists(std::string(path))) paths.emplace_back(path);

@@ -210,19 +210,6 @@ void Client::AbandonWrites() {
   while (!writes_in_flight_.empty()) writes_in_flight_.back()->Refuse(kWithoutLease);
 }
 
-Subscription Client::OnDistrust(Task task) {
-  std::erase_if(on_distrust_, [](const auto& other) { return other.expired(); });
-  auto subscription = std::make_shared<Task>(std::move(task));
-  on_distrust_.push_back(subscription);
-  return subscription;
-}
-
-void Client::DistrustViews() {
-  for (const auto& subscription : std::vector(on_distrust_)) {
-    if (const auto task = subscription.lock()) (*task)();
-  }
-}
-
 void Client::Enqueue(const std::shared_ptr<Exchange>& exchange) {
   (exchange->is_limited() ? waiting_requests_ : waiting_without_limit_).push_back(exchange);
   DispatchSoon();

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/listeners.h"
 #include "base/result.h"
 #include "base/worker.h"
 #include "kube/access.h"
@@ -76,8 +77,8 @@ class Client {
   void AbandonWrites();
 
   // `task` runs on each DistrustViews, which says that whatever was read so far must be read again.
-  [[nodiscard]] Subscription OnDistrust(Task task);
-  void DistrustViews();
+  [[nodiscard]] Subscription OnDistrust(Task task) { return on_distrust_.Add(std::move(task)); }
+  void DistrustViews() { on_distrust_.Notify(); }
 
  private:
   class Exchange;
@@ -108,7 +109,7 @@ class Client {
   std::vector<Exchange*> writes_in_flight_;
   std::shared_ptr<WriteLeave> leave_ =
       access_.leave ? access_.leave : std::make_shared<WriteLeave>();
-  std::vector<std::weak_ptr<Task>> on_distrust_;
+  Listeners on_distrust_;
   Subscription dispatch_;
   std::shared_ptr<void> alive_ = std::make_shared<bool>();
   Worker worker_;

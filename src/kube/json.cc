@@ -112,6 +112,8 @@ std::string Json::literal() const {
 
 void Json::AppendTo(std::string& out) const { out += json::serialize(*value_); }
 
+std::string Json::Serialise() const { return *this ? json::serialize(*value_) : ""; }
+
 size_t Json::Hash() const { return value_ == nullptr ? 0 : HashValue(*value_); }
 
 int64_t Json::integer() const {

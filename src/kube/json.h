@@ -34,6 +34,8 @@ class Json {
   std::string literal() const;
   // Appends it as JSON. It must not be missing.
   void AppendTo(std::string& out) const;
+  // As JSON. Empty if it is missing or null.
+  std::string Serialise() const;
   // Equal for equal values whose fields are in the same order.
   size_t Hash() const;
   int64_t integer() const;

@@ -14,6 +14,7 @@
 #include "schema/config_rules_service_bridges.h"
 #include "schema/config_rules_worker_bridges.h"
 #include "schema/document.h"
+#include "schema/field_checks.h"
 #include "schema/job_rules.h"
 #include "schema/names.h"
 #include "schema/webhook_rules.h"
@@ -88,9 +89,8 @@ Result<> CheckParent(const v1::QueueConfig& queue, const Queues& queues) {
   if (queue.parent() != kDefaultQueue && !queues.contains(queue.parent())) {
     std::vector<std::string> names;
     for (const auto& entry : queues) names.push_back(entry.first);
-    const auto nearest = Nearest(queue.parent(), names);
     return Invalid("there is no queue \"{}\": {}", Printable(queue.parent()),
-                   nearest ? fmt::format("did you mean {}?", *nearest) : "add it to queues");
+                   Suggest(queue.parent(), names, "add it to queues"));
   }
   auto above = queues.find(queue.parent());
   for (size_t steps = 0; above != queues.end() && steps < queues.size(); ++steps) {
@@ -136,21 +136,15 @@ Result<> CheckQueue(const v1::QueueConfig& queue, const Queues& queues) {
   return InField("nodeSelector", CheckLabels(queue.node_selector()));
 }
 
-Result<> CheckPeriod(const std::string& text) {
-  BERTH_ASSIGN(const Duration period, ParseDuration(text));
-  if (period <= Duration::zero()) return Invalid("this must be above 0");
-  return {};
-}
-
 Result<> CheckScheduling(const v1::SchedulingConfig& config) {
   if (config.has_policy()) {
     BERTH_TRY(
         InField("policy", CheckChoice(config.policy(), {"fair", "shortest", "easy", "fcfs"})));
   }
-  if (config.has_ageing()) BERTH_TRY(InField("ageing", CheckPeriod(config.ageing())));
-  if (config.has_half_life()) BERTH_TRY(InField("halfLife", CheckPeriod(config.half_life())));
+  if (config.has_ageing()) BERTH_TRY(InField("ageing", ParsePeriod(config.ageing())));
+  if (config.has_half_life()) BERTH_TRY(InField("halfLife", ParsePeriod(config.half_life())));
   if (config.has_reservation_timeout()) {
-    BERTH_TRY(InField("reservationTimeout", CheckPeriod(config.reservation_timeout())));
+    BERTH_TRY(InField("reservationTimeout", ParsePeriod(config.reservation_timeout())));
   }
   if (config.has_grace()) BERTH_TRY(InField("grace", ParseDuration(config.grace())));
   if (config.has_eviction_warning()) {
@@ -180,14 +174,14 @@ Result<> CheckQuarantine(const v1::QuarantineConfig& config) {
     return InField<void>("failures",
                          Invalid("this must be above 0: to quarantine no node, set maxNodes to 0"));
   }
-  if (config.has_window()) BERTH_TRY(InField("window", CheckPeriod(config.window())));
-  if (config.has_duration()) BERTH_TRY(InField("duration", CheckPeriod(config.duration())));
+  if (config.has_window()) BERTH_TRY(InField("window", ParsePeriod(config.window())));
+  if (config.has_duration()) BERTH_TRY(InField("duration", ParsePeriod(config.duration())));
   return {};
 }
 
 Result<> CheckHealing(const v1::HealingConfig& config) {
   if (config.has_start_timeout()) {
-    BERTH_TRY(InField("startTimeout", CheckPeriod(config.start_timeout())));
+    BERTH_TRY(InField("startTimeout", ParsePeriod(config.start_timeout())));
   }
   for (int i = 0; i < config.node_conditions_size(); ++i) {
     BERTH_TRY(InField(fmt::format("nodeConditions[{}]", i),
@@ -200,9 +194,9 @@ Result<> CheckHealing(const v1::HealingConfig& config) {
 }
 
 Result<> CheckRetention(const v1::RetentionConfig& config) {
-  if (config.has_logs()) BERTH_TRY(InField("logs", CheckPeriod(config.logs())));
-  if (config.has_jobs()) BERTH_TRY(InField("jobs", CheckPeriod(config.jobs())));
-  if (config.has_audit()) BERTH_TRY(InField("audit", CheckPeriod(config.audit())));
+  if (config.has_logs()) BERTH_TRY(InField("logs", ParsePeriod(config.logs())));
+  if (config.has_jobs()) BERTH_TRY(InField("jobs", ParsePeriod(config.jobs())));
+  if (config.has_audit()) BERTH_TRY(InField("audit", ParsePeriod(config.audit())));
   if (config.has_audit_entries() && config.audit_entries() == 0) {
     return InField<void>("auditEntries", Invalid("this must be above 0"));
   }

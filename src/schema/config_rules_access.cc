@@ -5,20 +5,11 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "schema/config_rules.h"
+#include "schema/field_checks.h"
 #include "schema/names.h"
 
 namespace berth::schema {
 namespace {
-
-template <typename Check>
-Result<> CheckEachGranted(std::string_view field,
-                          const google::protobuf::RepeatedPtrField<std::string>& names,
-                          const Check& check) {
-  for (int i = 0; i < names.size(); ++i) {
-    BERTH_TRY(InField(fmt::format("{}[{}]", field, i), check(names[i])));
-  }
-  return {};
-}
 
 Result<> CheckGrantee(const std::string& name) {
   if (!name.empty() && Printable(name) == name && Trim(name) == name && !name.contains('*')) {
@@ -46,25 +37,17 @@ Result<> CheckRoleGrant(const v1::GrantConfig& grant, const std::vector<std::str
     return Invalid(
         "this is for nobody: give accounts, groups, serviceAccounts or kubernetesGroups");
   }
-  BERTH_TRY(CheckEachGranted("queues", grant.queues(), [&](const std::string& name) -> Result<> {
+  BERTH_TRY(CheckEach("queues", grant.queues(), [&](const std::string& name) -> Result<> {
     if (std::ranges::count(queues, name) > 0) return {};
-    const std::optional<std::string> nearest = Nearest(name, queues);
     return Invalid("there is no queue \"{}\": {}", Printable(name),
-                   nearest ? fmt::format("did you mean {}?", *nearest) : "add it to queues");
+                   Suggest(name, queues, "add it to queues"));
   }));
-  BERTH_TRY(CheckEachGranted("accounts", grant.accounts(), [](const std::string& name) {
+  BERTH_TRY(CheckEach("accounts", grant.accounts(), [](const std::string& name) {
     return name == "*" ? Result<>() : CheckGrantee(name);
   }));
-  BERTH_TRY(CheckEachGranted("groups", grant.groups(), CheckGrantee));
-  BERTH_TRY(
-      CheckEachGranted("serviceAccounts", grant.service_accounts(), CheckGrantedServiceAccount));
-  return CheckEachGranted("kubernetesGroups", grant.kubernetes_groups(), CheckGrantee);
-}
-
-Result<Duration> ParseTokenLifetime(const std::string& text) {
-  BERTH_ASSIGN(const Duration lifetime, ParseDuration(text));
-  if (lifetime <= Duration::zero()) return Invalid("this must be above 0");
-  return lifetime;
+  BERTH_TRY(CheckEach("groups", grant.groups(), CheckGrantee));
+  BERTH_TRY(CheckEach("serviceAccounts", grant.service_accounts(), CheckGrantedServiceAccount));
+  return CheckEach("kubernetesGroups", grant.kubernetes_groups(), CheckGrantee);
 }
 
 }  // namespace
@@ -79,12 +62,11 @@ Result<> CheckAccess(const v1::Config& config) {
   if (access.has_audience()) BERTH_TRY(InField("audience", CheckGrantee(access.audience())));
   Duration longest = Duration::max();
   if (access.has_max_token_lifetime()) {
-    BERTH_ASSIGN(longest,
-                 InField("maxTokenLifetime", ParseTokenLifetime(access.max_token_lifetime())));
+    BERTH_ASSIGN(longest, InField("maxTokenLifetime", ParsePeriod(access.max_token_lifetime())));
   }
   if (!access.has_token_lifetime()) return {};
   BERTH_ASSIGN(const Duration usual,
-               InField("tokenLifetime", ParseTokenLifetime(access.token_lifetime())));
+               InField("tokenLifetime", ParsePeriod(access.token_lifetime())));
   if (usual <= longest) return {};
   return InField<void>("tokenLifetime",
                        Invalid("{} is above the maxTokenLifetime of {}: lower it",

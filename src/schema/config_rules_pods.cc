@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "schema/config_rules_templates.h"
+#include "schema/field_checks.h"
 #include "schema/image_name.h"
 #include "schema/names.h"
 
@@ -14,14 +15,6 @@ namespace {
 using google::protobuf::RepeatedPtrField;
 
 constexpr size_t kLongestDnsName = 253;
-
-template <typename Item, typename Check>
-Result<> CheckEach(std::string_view field, const RepeatedPtrField<Item>& items, Check check) {
-  for (int i = 0; i < items.size(); ++i) {
-    BERTH_TRY(InField(fmt::format("{}[{}]", field, i), check(items[i])));
-  }
-  return {};
-}
 
 Result<> CheckUnique(const std::string& name, std::set<std::string>& seen) {
   if (seen.insert(name).second) return {};
@@ -103,9 +96,8 @@ Result<> CheckVolume(const v1::VolumeConfig& volume, std::set<std::string>& name
 Result<> CheckOffers(const v1::QueueConfig& queue, const std::vector<std::string>& templates) {
   const auto check_template = [&templates](const std::string& name) -> Result<> {
     if (std::ranges::count(templates, name) > 0) return {};
-    const auto nearest = Nearest(name, templates);
     return Invalid("there is no template \"{}\": {}", Printable(name),
-                   nearest ? fmt::format("did you mean {}?", *nearest) : "add it to templates");
+                   Suggest(name, templates, "add it to templates"));
   };
   if (queue.has_job_namespace()) {
     BERTH_TRY(InField("jobNamespace", CheckDnsLabel(queue.job_namespace())));

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "schema/config_rules.h"
+#include "schema/field_checks.h"
 #include "schema/image_name.h"
 #include "schema/names.h"
 
@@ -35,10 +36,8 @@ struct Period {
 Result<> CheckPeriods(std::initializer_list<Period> periods) {
   for (const Period& period : periods) {
     if (!period.given) continue;
-    BERTH_ASSIGN(const Duration length, InField(period.field, ParseDuration(period.text)));
-    if (length == Duration::zero() && !period.may_be_zero) {
-      return Blame(period.field, "this must be above 0");
-    }
+    BERTH_TRY(InField(period.field,
+                      period.may_be_zero ? ParseDuration(period.text) : ParsePeriod(period.text)));
   }
   return {};
 }
@@ -48,14 +47,8 @@ Result<> CheckListed(std::string_view noun, const std::string& name, const Items
                      std::vector<std::string> names = {}) {
   for (const auto& item : items) names.push_back(item.name());
   if (std::ranges::count(names, name) > 0) return {};
-  const auto nearest = Nearest(name, names);
-  return Invalid(
-      "there is no {} \"{}\": {}", noun, Printable(name),
-      nearest ? fmt::format("did you mean {}?", *nearest) : fmt::format("add it to {}s", noun));
-}
-
-bool IsSized(const v1::PoolConfig& pool) {
-  return pool.has_workers() || pool.has_placeholders() || pool.has_commands();
+  return Invalid("there is no {} \"{}\": {}", noun, Printable(name),
+                 Suggest(name, names, fmt::format("add it to {}s", noun)));
 }
 
 // By field.

@@ -49,10 +49,6 @@ constexpr std::string_view kPodFields =
     "priorityClassName readinessGates runtimeClassName securityContext serviceAccountName "
     "setHostnameAsFQDN tolerations volumes";
 
-bool IsAmong(std::string_view word, std::string_view words) {
-  return std::ranges::count(Split(words, ' '), word) > 0;
-}
-
 Result<> CheckKnown(const std::string& field, std::string_view known) {
   if (IsAmong(field, known)) return {};
   std::vector<std::string> names;

@@ -13,7 +13,6 @@ constexpr size_t kLongestName = 255;
 constexpr size_t kLongestTag = 128;
 
 bool IsLowerOrDigit(char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); }
-bool IsLetterOrDigit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 bool Consists(std::string_view text, std::string_view of) {
   return !text.empty() && text.find_first_not_of(of) == std::string_view::npos;
 }
@@ -41,15 +40,15 @@ bool IsHost(std::string_view host) {
     return Consists(host.substr(1, host.size() - 2), "0123456789abcdefABCDEF:");
   }
   return std::ranges::all_of(Split(host, '.'), [](std::string_view label) {
-    return !label.empty() && IsLetterOrDigit(label.front()) && IsLetterOrDigit(label.back()) &&
-           std::ranges::all_of(label, [](char c) { return IsLetterOrDigit(c) || c == '-'; });
+    return !label.empty() && IsAlphanumeric(label.front()) && IsAlphanumeric(label.back()) &&
+           std::ranges::all_of(label, [](char c) { return IsAlphanumeric(c) || c == '-'; });
   });
 }
 
 bool IsTag(std::string_view tag) {
   return !tag.empty() && tag.size() <= kLongestTag && tag[0] != '.' && tag[0] != '-' &&
          std::ranges::all_of(
-             tag, [](char c) { return IsLetterOrDigit(c) || c == '_' || c == '.' || c == '-'; });
+             tag, [](char c) { return IsAlphanumeric(c) || c == '_' || c == '.' || c == '-'; });
 }
 
 bool IsDigest(std::string_view digest) {

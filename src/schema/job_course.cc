@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "schema/field_checks.h"
 #include "schema/indices.h"
 
 namespace berth::schema {
@@ -12,12 +13,6 @@ namespace {
 
 constexpr uint32_t kMostRetries = 1000;
 constexpr int kMostDependencies = 10'000;
-
-Result<Duration> ParseTimeout(std::string_view text) {
-  BERTH_ASSIGN(const Duration timeout, ParseDuration(text));
-  if (timeout > Duration::zero()) return timeout;
-  return Invalid("give a time above 0, or leave it out");
-}
 
 Result<int> ParseSignal(std::string_view text) {
   std::string name = ToUpper(Trim(text));

@@ -9,8 +9,6 @@
 namespace berth::schema {
 namespace {
 
-bool IsAlphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
-
 // Letters and digits, with any of `inner` between them.
 bool IsWord(std::string_view word, std::string_view inner, size_t longest) {
   return !word.empty() && word.size() <= longest && IsAlphanumeric(word.front()) &&

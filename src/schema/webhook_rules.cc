@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "schema/config_rules.h"
+#include "schema/field_checks.h"
 #include "schema/names.h"
 
 namespace berth::schema {
@@ -45,12 +46,6 @@ Result<> CheckWebhookTarget(const v1::WebhookConfig& webhook) {
   return {};
 }
 
-Result<> CheckWebhookTime(std::string_view text) {
-  BERTH_ASSIGN(const Duration time, ParseDuration(text));
-  if (time > Duration::zero()) return {};
-  return Invalid("give a time above 0, or leave it out");
-}
-
 Result<> CheckWebhook(const v1::WebhookConfig& webhook, const v1::Config& config) {
   BERTH_TRY(InField("name", CheckName(webhook.name())));
   BERTH_TRY(CheckWebhookTarget(webhook));
@@ -65,9 +60,10 @@ Result<> CheckWebhook(const v1::WebhookConfig& webhook, const v1::Config& config
   if (webhook.has_format()) {
     BERTH_TRY(InField("format", CheckChoice(webhook.format(), {"json", "slack"})));
   }
-  if (webhook.has_timeout()) BERTH_TRY(InField("timeout", CheckWebhookTime(webhook.timeout())));
+  if (webhook.has_timeout()) BERTH_TRY(InField("timeout", ParseTimeout(webhook.timeout())));
   if (!webhook.has_give_up_after()) return {};
-  return InField("giveUpAfter", CheckWebhookTime(webhook.give_up_after()));
+  BERTH_TRY(InField("giveUpAfter", ParseTimeout(webhook.give_up_after())));
+  return {};
 }
 
 }  // namespace

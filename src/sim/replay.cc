@@ -9,6 +9,7 @@
 #include "control/pool_rules.h"
 #include "control/service.h"
 #include "schema/config_rules.h"
+#include "schema/config_rules_pools.h"
 #include "sim/null_store.h"
 #include "sim/simulated_backend.h"
 #include "sim/simulated_cloud.h"
@@ -50,7 +51,7 @@ v1::Config WithSimulatedProviders(v1::Config config) {
     if (pool.node_selector().empty() && pool.name() != schema::kDefaultPool) {
       (*pool.mutable_node_selector())[control::kPoolLabel] = pool.name();
     }
-    if (!sizer::IsSized(pool)) continue;
+    if (!schema::IsSized(pool)) continue;
     pool.clear_workers();
     pool.clear_placeholders();
     pool.mutable_commands();
@@ -63,7 +64,7 @@ v1::Config WithSimulatedProviders(v1::Config config) {
 // Sized pools cost from the moment that the clock starts.
 Time StartOfClock(const Workload& workload, const v1::Config& config) {
   const std::vector<TraceJob>& jobs = workload.trace.jobs;
-  if (jobs.empty() || std::ranges::none_of(config.pools(), sizer::IsSized)) return {};
+  if (jobs.empty() || std::ranges::none_of(config.pools(), schema::IsSized)) return {};
   return std::ranges::min_element(jobs, {}, &TraceJob::submit)->submit;
 }
 
@@ -109,7 +110,7 @@ class Replayer final : public Work {
                                           .keeps_records = false};
     BERTH_ASSIGN(service_, control::Service::Open(loop_, store_, backend_, {}, config, options));
     loop_.RunReady();
-    return std::ranges::any_of(config.pools(), sizer::IsSized) ? OpenSizer(config) : Result<>();
+    return std::ranges::any_of(config.pools(), schema::IsSized) ? OpenSizer(config) : Result<>();
   }
 
   void RunInTime() {

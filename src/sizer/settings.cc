@@ -4,6 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "schema/config_rules_pools.h"
 
 namespace berth::sizer {
 namespace {
@@ -42,10 +43,6 @@ std::string DescribeRecipe(const v1::PoolConfig& pool) {
 
 }  // namespace
 
-bool IsSized(const v1::PoolConfig& pool) {
-  return pool.has_commands() || pool.has_workers() || pool.has_placeholders();
-}
-
 HealthSettings ToHealthSettings(const v1::PoolConfig& pool) {
   const v1::PoolHealthConfig& health = pool.health();
   HealthSettings settings{.min_ready = ToCount(health.min_ready())};
@@ -58,7 +55,7 @@ HealthSettings ToHealthSettings(const v1::PoolConfig& pool) {
 
 std::optional<SizingSettings> ToSizingSettings(const v1::Config& config,
                                                const v1::PoolConfig& pool) {
-  if (!IsSized(pool)) return std::nullopt;
+  if (!schema::IsSized(pool)) return std::nullopt;
   const v1::SizingConfig& sizing = pool.sizing();
   SizingSettings settings{
       .provider = DescribeProvider(config, pool),

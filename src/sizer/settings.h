@@ -52,8 +52,6 @@ struct SizingSettings {
   int most_calls = 64;
 };
 
-bool IsSized(const v1::PoolConfig& pool);
-
 // `pool` is one of `config`, which has passed schema::CheckConfig.
 HealthSettings ToHealthSettings(const v1::PoolConfig& pool);
 // Nothing unless the pool has a provider.

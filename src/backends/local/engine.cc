@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/log.h"
@@ -18,13 +17,8 @@ constexpr int kRemovalTries = 3;
 constexpr std::chrono::seconds kFirstProbePause(10);
 constexpr std::chrono::minutes kLongestProbePause(10);
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 void AppendIfInstalled(const std::string& name, std::vector<std::string>& programs) {
-  const std::string path = name.contains('/') ? "" : Variable("PATH");
+  const std::string path = name.contains('/') ? "" : OwnVariable("PATH");
   for (const std::string_view folder : Split(path, ':')) {
     std::error_code error;
     std::string program = std::filesystem::absolute(std::filesystem::path(folder) / name, error);
@@ -79,7 +73,7 @@ void EngineFinder::Configure(const v1::ContainersConfig& config) {
   args_.assign(config.args().begin(), config.args().end());
   if (engine_ && *engine_) (*engine_)->args = args_;
   const std::string wanted =
-      config.has_engine() ? config.engine() : Variable("BERTH_CONTAINER_ENGINE");
+      config.has_engine() ? config.engine() : OwnVariable("BERTH_CONTAINER_ENGINE");
   if (std::exchange(wanted_, wanted) == wanted) return;
   pending_.reset();
   programs_.clear();

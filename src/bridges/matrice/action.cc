@@ -19,15 +19,9 @@ namespace {
 constexpr size_t kLongestId = 200;
 constexpr const char* kNvidiaGpu = "nvidia.com/gpu";
 
-std::string AsJson(kube::Json value) {
-  std::string text;
-  if (value) value.AppendTo(text);
-  return text;
-}
-
 // As Python's str() would have it, which is what Matrice's workloads expect.
 std::string AsVariable(kube::Json value) {
-  std::string json = AsJson(value);
+  std::string json = value.Serialise();
   if (json.empty()) return "None";
   if (json.starts_with('"')) return value.string();
   if (json == "true" || json == "false") return json == "true" ? "True" : "False";
@@ -40,7 +34,7 @@ std::string AsVariable(kube::Json value) {
 // A field that is missing or null is `usual`, and so is an empty one unless `keeps_empty`.
 Result<std::string> TextIn(kube::Json details, const char* field, const std::string& usual,
                            bool keeps_empty = false) {
-  const std::string json = AsJson(details[field]);
+  const std::string json = details[field].Serialise();
   if (json.empty()) return usual;
   if (!json.starts_with('"') && details[field].literal().empty()) {
     return InField<std::string>(field, Invalid("this must be text"));
@@ -120,7 +114,7 @@ Result<> ReadGpus(kube::Json details, v1::JobSpec& spec) {
 }
 
 Result<> ReadVariables(kube::Json given, const v1::MatriceConfig& config, pull::Item& item) {
-  if (given && !AsJson(given).starts_with('{')) return Invalid("this must be an object");
+  if (given && !given.Serialise().starts_with('{')) return Invalid("this must be an object");
   const std::map<std::string, std::string> own = {{"ENV", config.environment()},
                                                   {"ACTION_ID", item.id()},
                                                   {"EXECUTION_MODE", "kubernetes"},

@@ -65,10 +65,8 @@ Result<> CheckMetadataShape(const json::object& metadata) {
 
 // As a PodTemplateSpec, although Monarch before 0.5 sends a bare PodSpec.
 Result<json::object> ReadTemplate(kube::Json given) {
-  std::string text;
-  if (given) given.AppendTo(text);
   boost::system::error_code error;
-  json::value parsed = json::parse(text, error);
+  json::value parsed = json::parse(given.Serialise(), error);
   if (error == json::error::too_deep) return Invalid("this is nested more deeply than any pod is");
   if (!parsed.is_object()) return Invalid("give a pod's metadata and spec");
   json::object pod;

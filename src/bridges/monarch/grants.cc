@@ -30,22 +30,12 @@ constexpr std::string_view kFreeContainerFields =
 constexpr std::string_view kFreeSecurityFields =
     "allowPrivilegeEscalation readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser";
 
-bool IsOneOf(std::string_view word, std::string_view words) {
-  return std::ranges::count(Split(words, ' '), word) > 0;
-}
-
-std::string TextOf(Json value) {
-  std::string text;
-  if (value) value.AppendTo(text);
-  return text;
-}
-
 // Whatever the order of their fields.
 bool AreEqual(Json one, Json other) {
   const auto fields = one.fields();
   const auto items = one.items();
   if (!items.empty()) return std::ranges::equal(items, other.items(), AreEqual);
-  if (fields.empty()) return TextOf(one) == TextOf(other);
+  if (fields.empty()) return one.Serialise() == other.Serialise();
   return fields.size() == other.fields().size() &&
          std::ranges::all_of(fields, [other](const auto& field) {
            return AreEqual(field.second, other[field.first]);
@@ -57,7 +47,7 @@ bool IsWithin(Json source, Json offered) {
     return AreEqual(field.second, source[field.first]);
   };
   const auto is_allowed = [offered](const auto& field) {
-    return offered[field.first] || IsOneOf(field.first, kFreeSourceFields);
+    return offered[field.first] || IsAmong(field.first, kFreeSourceFields);
   };
   return offered && std::ranges::all_of(offered.fields(), is_kept) &&
          std::ranges::all_of(source.fields(), is_allowed);
@@ -91,7 +81,7 @@ bool IsHarmless(std::string_view security_field, Json value) {
   if (security_field == "seccompProfile" || security_field == "appArmorProfile") {
     return value["type"].text() == "RuntimeDefault";
   }
-  return IsOneOf(security_field, kFreeSecurityFields);
+  return IsAmong(security_field, kFreeSecurityFields);
 }
 
 Json SecurityOf(const boost::json::value& template_spec, bool of_container) {
@@ -104,7 +94,7 @@ void MergeSecurity(Json imposed, boost::json::object& into) {
   boost::json::value& context = into["securityContext"];
   if (!context.is_object()) context.emplace_object();
   for (const auto& [field, value] : imposed.fields()) {
-    context.get_object()[field] = boost::json::parse(TextOf(value));
+    context.get_object()[field] = boost::json::parse(value.Serialise());
   }
 }
 
@@ -150,7 +140,7 @@ Result<> Grants::Check(Json pod_spec) const {
 
 void Grants::Impose(boost::json::object& pod_spec) const {
   for (const auto& [field, value] : Json(&own_template_).fields()) {
-    if (IsOneOf(field, kConfiningFields)) pod_spec[field] = boost::json::parse(TextOf(value));
+    if (IsAmong(field, kConfiningFields)) pod_spec[field] = boost::json::parse(value.Serialise());
   }
   MergeSecurity(SecurityOf(own_template_, false), pod_spec);
   for (const char* kind : {"initContainers", "containers"}) {
@@ -163,10 +153,10 @@ void Grants::Impose(boost::json::object& pod_spec) const {
 }
 
 Result<> Grants::CheckPodField(std::string_view field, Json value, Json pod_spec) const {
-  if (IsOneOf(field, kConfiningFields)) {
+  if (IsAmong(field, kConfiningFields)) {
     BERTH_TRY(CheckImposed(Json(&own_template_)[field], value));
   }
-  if (IsOneOf(field, kFreePodFields)) return {};
+  if (IsAmong(field, kFreePodFields)) return {};
   if (field == "containers" || field == "initContainers") {
     return ForItems(value, [this](Json container) {
       return ForFields(container, [this](std::string_view part, Json given) {
@@ -187,8 +177,8 @@ Result<> Grants::CheckPodField(std::string_view field, Json value, Json pod_spec
     if (!value.is_true() || !pod_spec["serviceAccountName"].text().empty()) return {};
     return Invalid("only a pod with a serviceAccountName gets a token: give one, or remove this");
   }
-  if (IsOneOf(field, "hostIPC hostNetwork hostPID") && !value.is_true()) return {};
-  if (!IsOneOf(field, "hostIPC priorityClassName runtimeClassName serviceAccountName")) {
+  if (IsAmong(field, "hostIPC hostNetwork hostPID") && !value.is_true()) return {};
+  if (!IsAmong(field, "hostIPC priorityClassName runtimeClassName serviceAccountName")) {
     return Invalid("a mesh's pods cannot have this: remove it");
   }
   const auto gives = [&](const auto& spec) { return AreEqual(Json(&spec)[field], value); };
@@ -197,7 +187,7 @@ Result<> Grants::CheckPodField(std::string_view field, Json value, Json pod_spec
 }
 
 Result<> Grants::CheckContainerField(std::string_view field, Json value) const {
-  if (IsOneOf(field, kFreeContainerFields)) return {};
+  if (IsAmong(field, kFreeContainerFields)) return {};
   if (field == "securityContext") return CheckSecurity(value, true);
   if (field == "env") return ForItems(value, [this](Json each) { return CheckVariable(each); });
   if (field == "envFrom") {
@@ -206,7 +196,7 @@ Result<> Grants::CheckContainerField(std::string_view field, Json value) const {
       return CheckListed(source["secretRef"]["name"].text(), queue_.secrets, "secrets");
     });
   }
-  if (IsOneOf(field, "livenessProbe readinessProbe startupProbe")) return CheckHandler(value);
+  if (IsAmong(field, "livenessProbe readinessProbe startupProbe")) return CheckHandler(value);
   if (field == "lifecycle") {
     return ForFields(value,
                      [](std::string_view /*when*/, Json hook) { return CheckHandler(hook); });
@@ -249,7 +239,7 @@ Result<> Grants::CheckSecurity(Json context, bool of_container) const {
 
 Result<> Grants::CheckImposed(Json imposed, Json value) const {
   if (!imposed || AreEqual(imposed, value)) return {};
-  return Invalid("queue {} sets this to {}: remove it", queue_name_, TextOf(imposed));
+  return Invalid("queue {} sets this to {}: remove it", queue_name_, imposed.Serialise());
 }
 
 Result<> Grants::CheckVariable(Json variable) const {
@@ -261,7 +251,7 @@ Result<> Grants::CheckVariable(Json variable) const {
         if (kind == "secretKeyRef") {
           return CheckListed(source["name"].text(), queue_.secrets, "secrets");
         }
-        return IsOneOf(kind, "fieldRef resourceFieldRef")
+        return IsAmong(kind, "fieldRef resourceFieldRef")
                    ? Result<>()
                    : Invalid("a queue offers no such source: give a value, or one of its secrets");
       }));
@@ -269,7 +259,7 @@ Result<> Grants::CheckVariable(Json variable) const {
 
 Result<> Grants::CheckVolume(Json volume, Json pod_spec) const {
   return ForFields(volume, [&](std::string_view kind, Json source) -> Result<> {
-    if (IsOneOf(kind, "downwardAPI emptyDir name")) return {};
+    if (IsAmong(kind, "downwardAPI emptyDir name")) return {};
     if (kind == "secret" && CheckListed(source["secretName"].text(), queue_.secrets, "secrets")) {
       return {};
     }

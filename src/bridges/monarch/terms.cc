@@ -43,9 +43,9 @@ Result<> CheckKey(std::string_view key, bool is_on_pods) {
     return Invalid("a mesh's pods cannot have {}: remove it", Printable(key));
   }
   if (!key.starts_with("berth.dev/") || key == kOwnerKey) return {};
-  const auto meant = Nearest(key, std::vector<std::string>(kTermKeys.begin(), kTermKeys.end()));
-  return Invalid("a mesh cannot have {}: {}", Printable(key),
-                 meant ? fmt::format("did you mean {}?", *meant) : "remove it");
+  return Invalid(
+      "a mesh cannot have {}: {}", Printable(key),
+      Suggest(key, std::vector<std::string>(kTermKeys.begin(), kTermKeys.end()), "remove it"));
 }
 
 // A label wins over an annotation, as it does on a pod.

@@ -1,9 +1,8 @@
 #include "bridges/pull/endpoint.h"
 
-#include <cstdlib>
-
 #include "base/encoding.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "schema/config_rules_worker_bridges.h"
 
@@ -28,10 +27,7 @@ Result<std::string> ReadKey(const std::string& file, const char* variable, std::
 
 }  // namespace
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : EscapeRawBytes(Trim(value));
-}
+std::string Variable(const char* name) { return EscapeRawBytes(Trim(OwnVariable(name))); }
 
 std::string FirstOf(std::initializer_list<std::string> choices) {
   for (const std::string& choice : choices) {

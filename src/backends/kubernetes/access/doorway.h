@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "base/loop.h"
+#include "base/listeners.h"
 #include "berth/internal/backend.pb.h"
 #include "kube/remote_command.h"
 
@@ -14,10 +12,7 @@ namespace berth::backends::kubernetes {
 // What a replica and the sessions into it know of each other. Either may outlive the other.
 struct Doorway {
   // Tells the watchers, which must not act from inside this call.
-  void Notify() {
-    std::erase_if(watchers, [](const auto& watcher) { return watcher.expired(); });
-    for (const auto& watcher : watchers) (*watcher.lock())();
-  }
+  void Notify() const { watchers.Notify(); }
 
   // The replica writes these.
   kube::ContainerName where;
@@ -34,7 +29,7 @@ struct Doorway {
   // Sessions write these.
   bool was_attached = false;
   int attached = 0;
-  std::vector<std::weak_ptr<Task>> watchers;
+  Listeners watchers;
 };
 
 }  // namespace berth::backends::kubernetes

@@ -15,9 +15,8 @@ constexpr std::string_view kEndOfFileKey = "\x04";
 }  // namespace
 
 Session::Session(Setting setting) : setting_(std::move(setting)) {
-  watcher_ = std::make_shared<Task>(
+  watcher_ = doorway().watchers.Add(
       [this] { noticing_ = loop().After(Duration::zero(), [this] { OnReplicaChanged(); }); });
-  doorway().watchers.push_back(watcher_);
   doorway().Notify();
 }
 

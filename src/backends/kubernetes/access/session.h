@@ -73,7 +73,7 @@ class Session {
   bool finished_ = false;
   bool closed_ = false;
   bool heard_ = false;
-  std::shared_ptr<Task> watcher_;
+  Subscription watcher_;
   Subscription noticing_;
   Subscription silence_;
 };

@@ -1,20 +1,15 @@
 #include "backends/kubernetes/providers/pool_pods.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include "backends/kubernetes/providers/pool_labels.h"
 #include "backends/kubernetes/step.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 
 namespace berth::backends::kubernetes {
 namespace {
-
-std::string OwnImage() {
-  const char* image = std::getenv("BERTH_IMAGE");
-  return image != nullptr ? image : "";
-}
 
 ErrorCode CodeOfAnswer(const Result<kube::Response>& response) {
   if (kube::IsTransient(response)) return ErrorCode::kUnavailable;
@@ -69,7 +64,7 @@ PoolPods::PoolPods(net::EventLoop& loop, PodProviderOptions options, const v1::C
       options_(std::move(options)),
       name_space_(pool.has_workers() ? pool.workers().namespace_()
                                      : pool.placeholders().namespace_()),
-      manifests_(options_.install_id, config, pool, OwnImage()) {
+      manifests_(options_.install_id, config, pool, OwnVariable("BERTH_IMAGE")) {
   if (name_space_.empty()) name_space_ = config.kubernetes().namespace_();
 }
 
