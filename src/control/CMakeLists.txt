@@ -7,7 +7,7 @@ berth_library(control
           attempt_alarms.cc attempts.cc audit.cc bookings.cc chances.cc closures.cc controller.cc
           controller_passes.cc controller_rules.cc default_needs.cc discretion.cc explanations.cc
           followers.cc grants.cc headroom.cc inspections.cc job_record.cc job_search.cc job_table.cc
-          journal.cc misses.cc nodes.cc notify_rules.cc obstacles.cc outcome.cc output.cc packer.cc
+          journal.cc meeting_ports.cc misses.cc nodes.cc notify_rules.cc obstacles.cc outcome.cc output.cc packer.cc
           past_use.cc placements.cc pod_rules.cc pool_rules.cc pools.cc prerequisites.cc
           prospects.cc queries.cc queue_entry.cc quota_doubts.cc readiness.cc restarts.cc
           retention.cc roles.cc rules.cc seats.cc service.cc sessions.cc sites.cc siting.cc

@@ -12,6 +12,10 @@ namespace berth::control {
 inline constexpr const char* kWaitsForPeers =
     "waiting until every replica has its image and its DNS name";
 
+// Neither the controller nor a backend sends a session's data while this much of what it has sent
+// is not yet reported as taken.
+inline constexpr uint64_t kSessionWindow = uint64_t{256} * 1024;
+
 // What a backend can run, so that a job that it cannot is refused at submission.
 struct BackendTraits {
   std::string name;

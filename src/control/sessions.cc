@@ -8,7 +8,6 @@
 #include "control/audit.h"
 #include "control/outcome.h"
 #include "control/placements.h"
-#include "control/session_window.h"
 
 namespace berth::control {
 namespace {

@@ -1,16 +1,9 @@
 #include "control/siting.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "control/meeting_ports.h"
 
 namespace berth::control {
 namespace {
-
-// Below the ports that Linux picks by itself.
-constexpr uint32_t kFirstMasterPort = 20000;
-constexpr uint32_t kMasterPorts = 10000;
 
 // Whoever has an agent's machine can read all that is sent to it.
 void WithholdFromMachine(internal::Start& start) {
@@ -26,26 +19,6 @@ void WithholdFromMachine(internal::Start& start) {
 }
 
 }  // namespace
-
-MasterPorts::MasterPorts(uint64_t seed) : next_(seed % kMasterPorts) {}
-
-uint32_t MasterPorts::Take(JobId job, int roles) {
-  uint32_t port = 0;
-  const auto overlaps = [&](const auto& other) {
-    return port < other.second.second && other.second.first < port + roles;
-  };
-  for (uint32_t tried = 0; tried < kMasterPorts; tried += roles) {
-    if (next_ + roles > kMasterPorts) next_ = 0;
-    port = kFirstMasterPort + std::exchange(next_, next_ + roles);
-    if (std::ranges::none_of(taken_, overlaps)) break;
-  }
-  Restore(job, port, roles);
-  return port;
-}
-
-void MasterPorts::Restore(JobId job, uint32_t port, int roles) {
-  if (port != 0) taken_[job] = {port, port + roles};
-}
 
 void RecordSiting(const Rules& rules, const Sites& sites, MasterPorts& ports, JobRecord& job) {
   job.status.clear_siting();

@@ -2,28 +2,11 @@
 
 // What an attempt behind agents needs besides its nodes.
 
-#include <map>
-
 #include "control/job_record.h"
+#include "control/meeting_ports.h"
 #include "control/sites.h"
 
 namespace berth::control {
-
-// Hands out the ports at which gangs on several machines meet. A gang's roles use one each.
-class MasterPorts {
- public:
-  // Servers that share machines are unlikely to start at the same `seed`.
-  explicit MasterPorts(uint64_t seed);
-
-  uint32_t Take(JobId job, int roles);
-  void Restore(JobId job, uint32_t port, int roles);
-  void Free(JobId job) { taken_.erase(job); }
-
- private:
-  uint32_t next_;
-  // Each one's first port, and the one after its last.
-  std::map<JobId, std::pair<uint32_t, uint32_t>> taken_;
-};
 
 // Records the siting of the job's latest attempt, whose replicas have their pools and agents.
 void RecordSiting(const Rules& rules, const Sites& sites, MasterPorts& ports, JobRecord& job);

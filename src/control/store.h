@@ -199,6 +199,9 @@ class Store {
   virtual void ReadUpload(UploadRow key_and_offset, Callback<UploadRow> done) = 0;
   // Removes a little, so that commits are not held up, and says whether there may be more.
   virtual void Expire(const Expiry& expiry, Callback<bool> done) = 0;
+
+  // Fails once the rest of the disk should be kept for recording the work that is there already.
+  virtual Result<> CheckRoomForNewWork() const { return {}; }
 };
 
 }  // namespace berth::control

@@ -10,7 +10,6 @@
 #include "control/discretion.h"
 #include "control/explanations.h"
 #include "control/placements.h"
-#include "control/room.h"
 #include "control/views.h"
 #include "schema/batch_size.h"
 
@@ -160,7 +159,7 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending,
   if (!journal.problem().empty()) {
     return Fail(ErrorCode::kUnavailable, "the server takes no new jobs now: {}", journal.problem());
   }
-  BERTH_TRY(CheckRoomForNewWork(store_));
+  BERTH_TRY(store_.CheckRoomForNewWork());
   const v1::SubmitJobsRequest& request = pending.request;
   const Admission::Occasion occasion{pending.caller, request.submitter(), loop_.Now(),
                                      controller_.jobs().last_job(), &uploads};

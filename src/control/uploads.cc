@@ -2,7 +2,6 @@
 
 #include "base/quantity.h"
 #include "base/then.h"
-#include "control/room.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {
@@ -20,7 +19,7 @@ void Uploads::Put(const Principal& caller, const v1::PutUploadRequest& request,
   if (const Result<> checked = Check(request); !checked) {
     return done(std::unexpected(checked.error()));
   }
-  if (const Result<> room = CheckRoomForNewWork(store_); !room) {
+  if (const Result<> room = store_.CheckRoomForNewWork(); !room) {
     return done(std::unexpected(room.error()));
   }
   UploadRow part{.owner = caller.name,

@@ -7,7 +7,6 @@
 
 #include "base/quantity.h"
 #include "base/worker.h"
-#include "control/room.h"
 #include "store/batch_writer.h"
 #include "store/expiry.h"
 #include "store/fence.h"
@@ -31,7 +30,7 @@ struct Lane {
 };
 
 // Reads have a lane of their own, so they never wait for the disk to sync.
-class SqlStore final : public control::Store, public control::Room {
+class SqlStore final : public control::Store {
  public:
   SqlStore(Loop& loop, std::unique_ptr<Database> for_writes, Tenure tenure)
       : loop_(loop),

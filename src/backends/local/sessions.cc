@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "control/session_window.h"
 #include "shim/protocol.h"
 
 namespace berth::backends::local {

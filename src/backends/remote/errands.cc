@@ -1,6 +1,6 @@
 #include "backends/remote/errands.h"
 
-#include "control/session_window.h"
+#include "control/backend.h"
 #include "schema/image_name.h"
 
 namespace berth::remote {

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "control/session_window.h"
-
 namespace berth::backends::kubernetes {
 namespace {
 
