@@ -4,7 +4,7 @@ target_link_libraries(berth_control_interfaces INTERFACE berth_base berth_proto_
 
 berth_library(control
   SOURCES actions.cc actions_nodes.cc admission.cc alarms.cc array_status.cc arrays.cc
-          attempt_alarms.cc attempts.cc audit.cc bookings.cc chances.cc closures.cc controller.cc
+          attempt_alarms.cc attempt_events.cc attempts.cc audit.cc bookings.cc chances.cc closures.cc controller.cc
           controller_passes.cc controller_rules.cc default_needs.cc discretion.cc explanations.cc
           followers.cc grants.cc headroom.cc inspections.cc job_record.cc job_search.cc job_table.cc
           journal.cc meeting_ports.cc misses.cc nodes.cc notify_rules.cc obstacles.cc outcome.cc output.cc packer.cc

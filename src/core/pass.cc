@@ -3,19 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/backfill.h"
-#include "core/company.h"
-#include "core/patience.h"
 #include "core/reserver.h"
 
 namespace berth::core {
 namespace {
-
-// Plans that change their own premises are looked at again after this long.
-constexpr Duration kMoment = std::chrono::milliseconds(1);
-// A search for a place to reserve that ties defeated is repeated only this often, unless they
-// change.
-constexpr Duration kUnreservableFor = std::chrono::seconds(10);
 
 // The schedulable nodes that could hold one of the form's replicas on a product that is not banned.
 NodeSet NodesUnder(const Cluster& cluster, const Form& form, const Bans& bans) {
@@ -80,83 +71,6 @@ Plan Pass::Run() {
   // does not make up for that: fcfs has none, and it counts a job's own reservation against it.
   if (blocked_ && docket_.InterimHasMoved()) WakeAt(state_.now + kMoment);
   return std::move(plan_);
-}
-
-// Starts the claimants whose room is free, and sends back those whose plan has fallen through.
-void Pass::SettleClaims() {
-  const Holds::Claims& claims = state_.holds.claims();
-  for (auto next = claims.begin(); next != claims.end();) {
-    const Claim& claim = *next++;
-    Job& job = *claim.job;
-    const bool sound = std::ranges::none_of(claim.slots,
-                                            [&](const Slot& slot) {
-                                              return state_.holds.Settled(slot.node).Overdrawn(
-                                                  *slot.needs, slot.devices);
-                                            }) &&
-                       StillEligible(state_, *job.form, claim.slots) &&
-                       Obeys(state_.cluster, state_.topology, *job.form, claim.slots,
-                             Outlook(state_, {.job = &job}).attendance());
-    FreeRooms rooms(state_.cluster);
-    if (sound && !FitTogether(state_, *job.form, claim.slots, rooms)) continue;
-    const Usage usage = UsageOf(claim.slots);
-    state_.queues.Promise(job, usage, -1);
-    const bool admitted = state_.quotas.Allows(job, claim.slots, Moment::kNow);
-    const bool will_be = admitted || state_.quotas.Allows(job, claim.slots, Moment::kSettled);
-    state_.queues.Promise(job, usage, 1);
-    if (sound && admitted) {
-      Start(job, ApplicantFor(job, state_.now), Slots(claim.slots));
-    } else if (!sound || !will_be) {
-      state_.LeaveLine(job);
-      state_.JoinLine(job);
-    }
-  }
-}
-
-// A claimant need not wait for its victims if room has come free elsewhere.
-void Pass::MoveClaims() {
-  const Holds::Claims& claims = state_.holds.claims();
-  std::set<const Form*> refused;
-  for (auto next = claims.begin(); next != claims.end();) {
-    const Claim& claim = *next++;
-    Job& job = *claim.job;
-    if (!state_.placer.MayFit(*job.form) || refused.contains(job.form.get())) continue;
-    const Usage usage = UsageOf(claim.slots);
-    state_.queues.Promise(job, usage, -1);
-    const Admission admission = state_.quotas.Admit(job, Moment::kNow);
-    auto fit = admission.breach ? std::nullopt : FindFit(state_, job, admission.bans);
-    state_.queues.Promise(job, usage, 1);
-    if (fit && !fit->applicant.guest) {
-      if (SpareVictims(job)) Start(job, fit->applicant, std::move(fit->slots));
-      WakeAt(state_.now + kMoment);
-    } else if (!admission.breach) {
-      refused.insert(job.form.get());
-    }
-  }
-}
-
-// Takes the claimant's evictions out of this plan. Returns false, and leaves them, if a later claim
-// or a reservation may count on the room that they free.
-bool Pass::SpareVictims(const Job& claimant) {
-  const auto is_its = [&](const Eviction& each) { return each.beneficiary == claimant.id; };
-  std::vector<Job*> victims;
-  NodeSet freed(state_.cluster.size());
-  for (const Eviction& eviction : plan_.evictions) {
-    if (!is_its(eviction)) continue;
-    victims.push_back(state_.Find(eviction.victim));
-    for (const Slot& slot : victims.back()->slots) freed.set(slot.node);
-  }
-  if (victims.empty()) return true;
-  const auto counts_on_them = [&](const Reservation& reservation) {
-    return std::ranges::any_of(reservation.slots,
-                               [&](const Slot& slot) { return freed[slot.node]; });
-  };
-  if (state_.holds.claims().back().job != &claimant ||
-      std::ranges::any_of(state_.holds.reservations(), counts_on_them)) {
-    return false;
-  }
-  for (Job* victim : victims) state_.Spare(*victim);
-  std::erase_if(plan_.evictions, is_its);
-  return true;
 }
 
 // They stand first in the order, and go before guaranteed work and reservations too.
@@ -334,113 +248,6 @@ bool Pass::TryEvict(Job& job) {
   state_.MakeClaim(job, std::move(plan->slots), std::move(victims));
   closed_forms_ = 0;
   return true;
-}
-
-// Makes the job the first on those of `wanted` that have none, and reserves room there.
-void Pass::Block(Reservation reservation, const NodeSet& wanted, const Bans& bans) {
-  Job& job = *reservation.job;
-  covered_.resize(state_.cluster.size());
-  resting_.resize(state_.cluster.size());
-  if (NodeSet open = wanted - covered_; open != reservation.nodes) {
-    reservation.nodes = std::move(open);
-    reservation.version = reservation.searched = 0;
-  }
-  if (reservation.nodes.none() || !MayReserve(reservation)) return;
-  if (!bans.empty() &&
-      !state_.placer.FitsEmpty(*job.form, job.form->Schedulable(state_.cluster), bans)) {
-    return;
-  }
-  UpdateLapse(state_.policy, state_.now, reservation);
-  if (reservation.lapsed) WakeAt(NextLapseChange(state_.policy, reservation));
-  const NodeSet& nodes = reservation.nodes;
-  if (job.form->lone || !covered_.any() || !reservation.slots.empty() ||
-      state_.placer.FitsEmpty(*job.form, nodes, bans)) {
-    const NodeSet patient = reservation.lapsed ? NodeSet(nodes.size()) : nodes - resting_;
-    Reserve(state_, reservation, nodes, patient, bans);
-  } else {
-    reservation = {.job = &job, .tier = reservation.tier, .nodes = nodes};
-  }
-  const Policy& policy = state_.policy;
-  const bool placed = !reservation.slots.empty();
-  if (!placed && !reservation.lapsed && job.form->tied()) {
-    // It may wait for company that never comes, so it stands in nobody's way.
-    job.form->ties->unreservable_stamp = job.form->ties->Stamp(state_.cluster);
-    job.form->ties->unreservable_until = state_.now + kUnreservableFor;
-    return;
-  }
-  if (placed && reservation.start != kNever) {
-    reservation.lapsed = false;
-    reservation.unlimited_since = kNever;
-  } else if (placed && policy.order != Order::kFcfs) {
-    reservation.unlimited_since = std::min(reservation.unlimited_since, state_.now);
-    WakeAt(NextLapseChange(policy, reservation));
-  }
-  reservation.horizon =
-      reservation.start == kNever ? state_.now + policy.reservation_patience : reservation.start;
-  reservation.kept = reservation.lapsed ||
-                     (placed && (policy.order != Order::kShortest || state_.backlog.Overdue(job)));
-  reservation.strict = policy.order == Order::kFcfs;
-  // A job that is kept from reserving by another's lapse does not stand in the way either.
-  if (reservation.lapsed) {
-    resting_ |= reservation.nodes;
-  } else if (placed || !reservation.nodes.intersects(resting_)) {
-    covered_ |= reservation.nodes;
-  } else {
-    return;
-  }
-  state_.holds.AddReservation(std::move(reservation));
-}
-
-bool Pass::MayReserve(const Reservation& reservation) const {
-  const Form& form = *reservation.job->form;
-  return !form.tied() || !reservation.slots.empty() || reservation.lapsed ||
-         state_.now >= form.ties->unreservable_until ||
-         form.ties->unreservable_stamp != form.ties->Stamp(state_.cluster);
-}
-
-// Smaller jobs would otherwise take each bit of a quota that comes free, for ever. Among equals
-// they may until the job has aged, since kept quota allows no backfill. Behind work with no time
-// limit it lapses as a reservation does.
-void Pass::KeepQuota(Job& job, const Breach& breach) {
-  const Policy& policy = state_.policy;
-  const bool aged = state_.backlog.Aged(job);
-  const bool goes_first = state_.backlog.Overdue(job) || policy.order == Order::kFcfs ||
-                          job.priority > LowestWaitingPriority();
-  if (!goes_first || breach.used >= breach.allowed ||
-      state_.quotas.Admit(job, Moment::kEver).breach) {
-    return;
-  }
-  if (HeldWithNoLimit(breach)) {
-    const Time since = job.submitted + (aged ? policy.ageing : Duration());
-    const std::optional<Time> lapse = NextQuotaLapse(policy, since, state_.now);
-    if (!lapse) return;
-    WakeAt(*lapse);
-  }
-  state_.holds.KeepQuota(job);
-}
-
-int32_t Pass::LowestWaitingPriority() {
-  if (!lowest_priority_) {
-    lowest_priority_ = std::numeric_limits<int32_t>::max();
-    for (const Account* account : state_.backlog.accounts()) {
-      if (account->lines.empty()) continue;
-      lowest_priority_ =
-          std::min(*lowest_priority_, account->lines.rbegin()->second->first->priority);
-    }
-  }
-  return *lowest_priority_;
-}
-
-bool Pass::HeldWithNoLimit(const Breach& breach) {
-  const bool lent = breach.cause == Cause::kGuaranteed;
-  const auto [known, fresh] = held_with_no_limit_.try_emplace(lent ? nullptr : breach.queue);
-  if (!fresh) return known->second;
-  bool& held = known->second;
-  state_.running.ForEach([&](const Job& each) {
-    held |= each.limit == kForever &&
-            (lent ? !each.preemptible : breach.queue->Contains(each.account->queue));
-  });
-  return held;
 }
 
 void Pass::Backfill() {

@@ -24,6 +24,9 @@ class Pass {
   Plan Run();
 
  private:
+  // Plans that change their own premises are looked at again after this long.
+  static constexpr Duration kMoment = std::chrono::milliseconds(1);
+
   void SettleClaims();
   void MoveClaims();
   bool SpareVictims(const Job& claimant);

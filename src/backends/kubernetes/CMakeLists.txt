@@ -11,7 +11,7 @@ berth_library(backend_kubernetes
           pod_rule_book.cc pod_rule_index.cc pod_rule_reader.cc pod_rule_selectors.cc
           workloads/binder.cc workloads/budgets.cc workloads/description.cc workloads/dialects.cc
           workloads/domains.cc workloads/groups.cc workloads/herald.cc workloads/outbox.cc
-          workloads/pod_reader.cc workloads/pod_scheduler.cc workloads/quorum.cc workloads/roster.cc
+          workloads/pod_reader.cc workloads/pod_scheduler.cc workloads/quorum.cc workloads/roster.cc workloads/roster_forming.cc
           workloads/runs.cc workloads/stopper.cc workloads/terms.cc
           manifests_merge.cc manifests_volumes.cc
           workloads/runs_stopping.cc

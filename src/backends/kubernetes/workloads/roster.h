@@ -69,6 +69,13 @@ class Roster {
   void Finish(Unit& unit);
 
  private:
+  using State = Unit::State;
+
+  // No job that the controller counts as running has it.
+  static bool IsFree(const Member& member) {
+    return member.unit == nullptr || member.unit->state == State::kWaiting;
+  }
+
   const std::shared_ptr<Gang>& GangFor(const GangRef& ref);
   Unit& UnitFor(const std::string& key);
   Unit& TakeMinimum(const std::shared_ptr<Gang>& gang);
