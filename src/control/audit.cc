@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "base/then.h"
-#include "control/discretion.h"
-#include "control/pages.h"
+#include "control/requests/pages.h"
+#include "control/requests/visibility.h"
 #include "schema/error_codes.h"
 #include "schema/timestamps.h"
 

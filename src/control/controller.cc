@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/log.h"
+#include "control/attempts/restarts.h"
 #include "control/grants.h"
-#include "control/restarts.h"
 #include "control/to_core.h"
 #include "schema/job_rules.h"
 
@@ -41,7 +41,7 @@ Controller::Controller(Loop& loop, Store& store, Backend& backend, const StoredS
       workloads_(loop, *this),
       verdicts_(loop, jobs_, scheduler_, sites_, backend),
       seats_({loop, scheduler_, backend, sites_, nodes_, [this] { RequestPass(); }}),
-      past_use_(loop, jobs_.journal(), scheduler_),
+      carryover_(loop, jobs_.journal(), scheduler_),
       options_(options) {}
 
 Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::Config& config) {
@@ -51,8 +51,8 @@ Result<> Controller::Recover(Store& store, const StoredState& stored, const v1::
     jobs_.PackIfMany();
   });
   BERTH_TRY(Configure(config));
-  BERTH_TRY(past_use_.Restore(store, stored));
-  if (past_use_.has_reservations()) readiness_.AwaitAgents();
+  BERTH_TRY(carryover_.Restore(store, stored));
+  if (carryover_.has_reservations()) readiness_.AwaitAgents();
   BERTH_TRY(nodes_.Restore(stored));
   BERTH_TRY(inspections_.Restore(stored));
 

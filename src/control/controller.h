@@ -5,22 +5,22 @@
 #include <string>
 #include <vector>
 
-#include "control/arrays.h"
-#include "control/attempts.h"
-#include "control/default_needs.h"
-#include "control/inspections.h"
-#include "control/past_use.h"
-#include "control/pools.h"
-#include "control/prerequisites.h"
-#include "control/prospects.h"
-#include "control/readiness.h"
-#include "control/retention.h"
-#include "control/seats.h"
+#include "control/attempts/attempts.h"
+#include "control/jobs/arrays.h"
+#include "control/jobs/carryover.h"
+#include "control/jobs/default_needs.h"
+#include "control/jobs/inspections.h"
+#include "control/jobs/prerequisites.h"
+#include "control/jobs/retention.h"
+#include "control/nodes/readiness.h"
+#include "control/nodes/seats.h"
+#include "control/pools/pools.h"
+#include "control/pools/prospects.h"
+#include "control/requests/sessions.h"
+#include "control/requests/uploads.h"
 #include "control/service.h"
-#include "control/sessions.h"
-#include "control/uploads.h"
-#include "control/verdicts.h"
-#include "control/workloads.h"
+#include "control/workloads/verdicts.h"
+#include "control/workloads/workloads.h"
 
 namespace berth::control {
 
@@ -115,7 +115,7 @@ class Controller {
   Workloads workloads_;
   Verdicts verdicts_;
   Seats seats_;
-  PastUse past_use_;
+  Carryover carryover_;
   ServiceOptions options_;
 
   // Set if the venues have changed: those by which the waiting jobs were confined.

@@ -5,8 +5,8 @@
 
 #include "control/audit.h"
 #include "control/controller.h"
-#include "control/discretion.h"
 #include "control/grants.h"
+#include "control/requests/visibility.h"
 #include "schema/job_rules.h"
 
 namespace berth::control {
@@ -66,7 +66,7 @@ void Controller::Pass() {
   if (plan.next_pass) {
     next_pass_ = loop_.After(*plan.next_pass - loop_.Now(), [this] { RequestPass(); });
   }
-  if (options_.keeps_records) past_use_.OnPass(!attempts_.empty());
+  if (options_.keeps_records) carryover_.OnPass(!attempts_.empty());
 }
 
 void Controller::BeginSome() {

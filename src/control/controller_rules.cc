@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "control/controller.h"
-#include "control/quota_doubts.h"
+#include "control/nodes/quota_doubts.h"
 
 namespace berth::control {
 namespace {

@@ -8,8 +8,8 @@
 
 namespace berth::control {
 
-// Reason codes of jobs and attempts. Those of waiting jobs are in explanations.cc, and a failed job
-// takes that of the replica that failed.
+// Reason codes of jobs and attempts. Those of waiting jobs are in explain/obstacles.cc, and a
+// failed job takes that of the replica that failed.
 namespace reasons {
 inline constexpr const char* kSubmitted = "submitted";
 inline constexpr const char* kHeld = "held";

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/then.h"
-#include "control/actions.h"
-#include "control/followers.h"
-#include "control/submissions.h"
+#include "control/requests/actions.h"
+#include "control/requests/followers.h"
+#include "control/requests/submissions.h"
 #include "control/views.h"
 #include "schema/config_rules.h"
 #include "schema/job_course.h"

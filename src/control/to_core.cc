@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "control/pod_rules.h"
+#include "control/workloads/pod_rules.h"
 
 namespace berth::control {
 namespace {

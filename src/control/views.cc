@@ -5,8 +5,8 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "control/array_status.h"
-#include "control/explanations.h"
+#include "control/explain/explanations.h"
+#include "control/jobs/array_status.h"
 #include "control/to_core.h"
 #include "schema/job_rules.h"
 #include "schema/timestamps.h"

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/quantity.h"
-#include "control/chances.h"
-#include "control/obstacles.h"
+#include "control/explain/obstacles.h"
+#include "control/explain/pool_chances.h"
 #include "control/views.h"
 #include "monitor/job_tally.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "control/outcome.h"
+#include "control/attempts/outcome.h"
 
 namespace berth::sizer {
 namespace {

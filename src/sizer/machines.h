@@ -11,7 +11,7 @@
 #include "base/loop.h"
 #include "berth/internal/sizer.pb.h"
 #include "control/journal.h"
-#include "control/pools.h"
+#include "control/pools/pools.h"
 #include "control/roster.h"
 #include "sizer/agenda.h"
 #include "sizer/provider.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "control/pools.h"
+#include "control/pools/pools.h"
 #include "sizer/growth.h"
 #include "sizer/health.h"
 #include "sizer/machine_labels.h"
