@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "backends/local/scratch_folder.h"
+#include "backends/local/testing/scratch_folder.h"
 #include "base/manual_loop.h"
 
 namespace berth::backends {

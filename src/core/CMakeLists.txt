@@ -1,8 +1,8 @@
 berth_library(core
   SOURCES backfill.cc backlog.cc cluster.cc diagnosis.cc docket.cc evictor.cc explainer.cc forecast.cc form.cc
-          gang.cc handover.cc holds.cc index.cc lineup.cc offer.cc outlook.cc pass.cc pass_claims.cc pass_holds.cc patience.cc placer.cc pool.cc predictor.cc
+          gang.cc handover.cc holds.cc index.cc lineup.cc offer.cc outlook.cc pass.cc pass_claims.cc pass_holds.cc patience.cc placer.cc memory_pool.cc predictor.cc
           queues.cc quotas.cc reserver.cc room.cc running.cc scheduler.cc scorer.cc snapshots.cc spot.cc state.cc
-          census.cc company.cc rules.cc seater.cc sketch.cc ties.cc topology.cc validate.cc
+          waiting_groups.cc company.cc rules.cc seater.cc sketch.cc ties.cc topology.cc policy_checks.cc
   PUBLIC berth_base
   PRIVATE Boost::headers)
 # Always one unit, so that its many small steps are inlined.

@@ -15,7 +15,7 @@
 #include <span>
 #include <vector>
 
-#include "core/pool.h"
+#include "core/memory_pool.h"
 #include "core/room.h"
 #include "core/spot.h"
 

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "base/time.h"
-#include "core/pool.h"
+#include "core/memory_pool.h"
 #include "core/request.h"
 #include "core/room.h"
 

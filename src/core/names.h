@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/pool.h"
+#include "core/memory_pool.h"
 
 namespace berth::core {
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/check.h"
-#include "core/census.h"
 #include "core/explainer.h"
 #include "core/handover.h"
 #include "core/lineup.h"
@@ -14,6 +13,7 @@
 #include "core/sketch.h"
 #include "core/snapshots.h"
 #include "core/state.h"
+#include "core/waiting_groups.h"
 
 namespace berth::core {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "backends/local/scratch_folder.h"
+#include "backends/local/testing/scratch_folder.h"
 #include "base/process.h"
 
 namespace berth::shim {

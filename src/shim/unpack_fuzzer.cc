@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <numeric>
 
-#include "backends/local/scratch_folder.h"
-#include "shim/gzipped.h"
+#include "backends/local/testing/scratch_folder.h"
+#include "shim/testing/gzipped.h"
 #include "shim/unpack.h"
 
 namespace berth::shim {

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <numeric>
 
-#include "backends/local/scratch_folder.h"
+#include "backends/local/testing/scratch_folder.h"
 #include "base/process.h"
-#include "shim/gzipped.h"
+#include "shim/testing/gzipped.h"
 
 namespace berth::shim {
 namespace {

@@ -20,10 +20,10 @@ berth_library(backend_kubernetes
 
 berth_test(backend_kubernetes
   SOURCES manifests_test.cc outcome_test.cc pod_rule_index_test.cc
-          access/outfit_test.cc access/replay_test.cc access/turnstile_test.cc
+          in_pod/outfit_test.cc in_pod/replay_test.cc in_pod/turnstile_test.cc
           providers/pool_manifests_test.cc workloads/dialects_test.cc workloads/roster_test.cc
   LIBRARIES berth_backend_kubernetes berth_kube)
 
-add_subdirectory(access)
+add_subdirectory(in_pod)
 add_subdirectory(preparation)
 add_subdirectory(providers)

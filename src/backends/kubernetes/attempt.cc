@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/kubernetes/access/outfit.h"
+#include "backends/kubernetes/in_pod/outfit.h"
 #include "backends/kubernetes/inventory.h"
 #include "backends/kubernetes/outcome.h"
 

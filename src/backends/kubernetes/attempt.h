@@ -7,10 +7,10 @@
 #include <string>
 #include <unordered_map>
 
-#include "backends/kubernetes/access/delivery.h"
-#include "backends/kubernetes/access/warner.h"
 #include "backends/kubernetes/context.h"
 #include "backends/kubernetes/gate.h"
+#include "backends/kubernetes/in_pod/delivery.h"
+#include "backends/kubernetes/in_pod/warner.h"
 #include "backends/kubernetes/inquiry.h"
 #include "backends/kubernetes/manifests.h"
 #include "backends/kubernetes/removal.h"

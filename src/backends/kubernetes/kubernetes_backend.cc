@@ -7,10 +7,10 @@
 #include <set>
 #include <utility>
 
-#include "backends/kubernetes/access/pod_tools.h"
-#include "backends/kubernetes/access/sessions.h"
 #include "backends/kubernetes/attempt.h"
 #include "backends/kubernetes/cluster_view.h"
+#include "backends/kubernetes/in_pod/pod_tools.h"
+#include "backends/kubernetes/in_pod/sessions.h"
 #include "backends/kubernetes/leased_backend.h"
 #include "backends/kubernetes/preparation/preparing_backend.h"
 #include "backends/kubernetes/providers/usher.h"

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <utility>
 
-#include "backends/kubernetes/access/outfit.h"
+#include "backends/kubernetes/in_pod/outfit.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "kube/remote_command.h"

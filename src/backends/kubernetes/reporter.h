@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "backends/kubernetes/access/doorway.h"
 #include "backends/kubernetes/context.h"
+#include "backends/kubernetes/in_pod/doorway.h"
 #include "kube/log_follower.h"
 
 namespace berth::backends::kubernetes {

@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "backends/local/accounts.h"
-#include "backends/local/backend_fixture.h"
 #include "backends/local/ports.h"
+#include "backends/local/testing/backend_fixture.h"
 #include "shim/lease.h"
 
 namespace berth::backends::local {

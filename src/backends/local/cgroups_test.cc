@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "backends/local/scratch_folder.h"
+#include "backends/local/testing/scratch_folder.h"
 
 namespace berth::backends::local {
 namespace {

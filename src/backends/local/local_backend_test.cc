@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "backends/local/backend_fixture.h"
+#include "backends/local/testing/backend_fixture.h"
 
 namespace berth::backends::local {
 namespace {

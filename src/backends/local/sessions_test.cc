@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "backends/local/backend_fixture.h"
 #include "backends/local/ports.h"
+#include "backends/local/testing/backend_fixture.h"
 
 namespace berth::backends::local {
 namespace {

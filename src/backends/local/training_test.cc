@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "backends/local/backend_fixture.h"
 #include "backends/local/ports.h"
+#include "backends/local/testing/backend_fixture.h"
 #include "base/process.h"
 
 namespace berth::backends::local {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/kubernetes/access/outfit.h"
+#include "backends/kubernetes/in_pod/outfit.h"
 #include "backends/kubernetes/inventory.h"
 #include "backends/kubernetes/manifests.h"
 #include "base/text.h"

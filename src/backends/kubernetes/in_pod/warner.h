@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "backends/kubernetes/access/errand.h"
+#include "backends/kubernetes/in_pod/errand.h"
 #include "backends/kubernetes/replica.h"
 #include "kube/backoff.h"
 

@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/replay.h"
+#include "backends/kubernetes/in_pod/replay.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/outfit.h"
+#include "backends/kubernetes/in_pod/outfit.h"
 
 #include <gtest/gtest.h>
 

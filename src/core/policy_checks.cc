@@ -1,3 +1,5 @@
+// Scheduler::Validate.
+
 #include <cmath>
 #include <map>
 #include <set>

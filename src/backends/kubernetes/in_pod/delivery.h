@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "backends/kubernetes/access/errand.h"
+#include "backends/kubernetes/in_pod/errand.h"
 #include "backends/kubernetes/replica.h"
 #include "kube/backoff.h"
 

@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/errand.h"
+#include "backends/kubernetes/in_pod/errand.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "backends/kubernetes/access/outfit.h"
+#include "backends/kubernetes/in_pod/outfit.h"
 #include "base/text.h"
 
 namespace berth::backends::kubernetes {

@@ -10,7 +10,7 @@
 
 #include "backends/local/local_backend.h"
 #include "backends/local/machine.h"
-#include "backends/local/scratch_folder.h"
+#include "backends/local/testing/scratch_folder.h"
 #include "base/text.h"
 
 namespace berth::backends::local {

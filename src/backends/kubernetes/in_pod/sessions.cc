@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/sessions.h"
+#include "backends/kubernetes/in_pod/sessions.h"
 
 #include <utility>
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/kubernetes/access/doorway.h"
+#include "backends/kubernetes/in_pod/doorway.h"
 #include "control/backend.h"
 #include "kube/client.h"
 #include "kube/credentials.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/kubernetes/access/turnstile.h"
+#include "backends/kubernetes/in_pod/turnstile.h"
 #include "backends/upload_cache.h"
 #include "base/files.h"
 #include "kube/remote_command.h"

@@ -1,9 +1,9 @@
-#include "backends/kubernetes/access/delivery.h"
+#include "backends/kubernetes/in_pod/delivery.h"
 
 #include <utility>
 
-#include "backends/kubernetes/access/outfit.h"
-#include "backends/kubernetes/access/pod_tools.h"
+#include "backends/kubernetes/in_pod/outfit.h"
+#include "backends/kubernetes/in_pod/pod_tools.h"
 #include "backends/kubernetes/outcome.h"
 
 namespace berth::backends::kubernetes {

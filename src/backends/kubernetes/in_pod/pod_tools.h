@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "backends/kubernetes/access/shim_copy.h"
-#include "backends/kubernetes/access/turnstile.h"
+#include "backends/kubernetes/in_pod/shim_copy.h"
+#include "backends/kubernetes/in_pod/turnstile.h"
 #include "backends/kubernetes/kubernetes_backend.h"
 #include "backends/upload_cache.h"
 #include "kube/client.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "backends/kubernetes/access/session.h"
+#include "backends/kubernetes/in_pod/session.h"
 #include "base/text.h"
 #include "kube/remote_port.h"
 

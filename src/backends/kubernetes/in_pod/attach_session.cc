@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "backends/kubernetes/access/replay.h"
-#include "backends/kubernetes/access/session.h"
+#include "backends/kubernetes/in_pod/replay.h"
+#include "backends/kubernetes/in_pod/session.h"
 #include "kube/log_follower.h"
 
 namespace berth::backends::kubernetes {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/kubernetes/access/session.h"
+#include "backends/kubernetes/in_pod/session.h"
 
 namespace berth::backends::kubernetes {
 

@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/turnstile.h"
+#include "backends/kubernetes/in_pod/turnstile.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/shim_copy.h"
+#include "backends/kubernetes/in_pod/shim_copy.h"
 
 #include "base/digest.h"
 #include "base/files.h"

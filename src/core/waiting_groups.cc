@@ -1,4 +1,4 @@
-#include "core/census.h"
+#include "core/waiting_groups.h"
 
 #include <algorithm>
 #include <map>

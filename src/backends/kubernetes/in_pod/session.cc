@@ -1,4 +1,4 @@
-#include "backends/kubernetes/access/session.h"
+#include "backends/kubernetes/in_pod/session.h"
 
 #include <utility>
 
