@@ -9,5 +9,5 @@ berth_library(agent
   PRIVATE berth_backend_kubernetes berth_kube berth_net PkgConfig::grpc)
 
 berth_test(agent
-  SOURCES agent_test.cc fence_test.cc ../control/testing/memory_store.cc
-  LIBRARIES berth_agent berth_fleet berth_schema)
+  SOURCES agent_test.cc fence_test.cc
+  LIBRARIES berth_agent berth_fleet berth_memory_store berth_schema)

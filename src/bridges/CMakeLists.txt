@@ -1,8 +1,7 @@
 # What each bridge implements, and what several need.
 berth_library(bridge_interface
-  SOURCES held_starts.cc job_watch.cc principal.cc
+  SOURCES held_starts.cc job_errands.cc job_watch.cc principal.cc
   PUBLIC berth_control berth_net)
-target_sources(berth_bridge_interface PRIVATE job_errands.cc)
 
 add_subdirectory(pull)
 

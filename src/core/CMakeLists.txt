@@ -1,8 +1,10 @@
 berth_library(core
-  SOURCES backfill.cc backlog.cc cluster.cc diagnosis.cc docket.cc evictor.cc explainer.cc forecast.cc form.cc
-          gang.cc handover.cc holds.cc index.cc lineup.cc offer.cc outlook.cc pass.cc pass_claims.cc pass_holds.cc patience.cc placer.cc memory_pool.cc predictor.cc
-          queues.cc quotas.cc reserver.cc room.cc running.cc scheduler.cc scorer.cc snapshots.cc spot.cc state.cc
-          waiting_groups.cc company.cc rules.cc seater.cc sketch.cc ties.cc topology.cc policy_checks.cc
+  SOURCES backfill.cc backlog.cc cluster.cc company.cc diagnosis.cc docket.cc evictor.cc
+          explainer.cc forecast.cc form.cc gang.cc handover.cc holds.cc index.cc lineup.cc
+          memory_pool.cc offer.cc outlook.cc pass.cc pass_claims.cc pass_holds.cc patience.cc
+          placer.cc policy_checks.cc predictor.cc queues.cc quotas.cc reserver.cc room.cc rules.cc
+          running.cc scheduler.cc scorer.cc seater.cc sketch.cc snapshots.cc spot.cc state.cc
+          ties.cc topology.cc waiting_groups.cc
   PUBLIC berth_base
   PRIVATE Boost::headers)
 # Always one unit, so that its many small steps are inlined.
@@ -14,7 +16,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 berth_test(core
-  SOURCES evictor_test.cc explainer_test.cc index_test.cc pass_test.cc placer_test.cc quotas_test.cc
-          pools_test.cc restart_test.cc rules_test.cc scheduler_test.cc starvation_test.cc
+  SOURCES evictor_test.cc explainer_test.cc index_test.cc pass_test.cc placer_test.cc pools_test.cc
+          quotas_test.cc restart_test.cc rules_test.cc scheduler_test.cc starvation_test.cc
           testing/guarantee_model.cc testing/scan_model.cc
   LIBRARIES berth_core Boost::headers)

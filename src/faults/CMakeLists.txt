@@ -4,11 +4,11 @@ endif()
 
 # A library, so that it is optimised like the code that it runs.
 berth_library(faults
-  SOURCES agent_host.cc checkers.cc flaky_store.cc host.cc link.cc scenario.cc server_host.cc site.cc
-          site_backend.cc stage.cc storm.cc tally.cc timeline.cc users.cc witness.cc world.cc
-          ../control/testing/memory_store.cc
+  SOURCES agent_host.cc checkers.cc flaky_store.cc host.cc link.cc scenario.cc server_host.cc
+          site.cc site_backend.cc stage.cc storm.cc tally.cc timeline.cc users.cc witness.cc
+          world.cc
   PUBLIC berth_base berth_proto
-  PRIVATE berth_agent_core berth_core berth_fleet)
+  PRIVATE berth_agent_core berth_core berth_fleet berth_memory_store)
 
 add_executable(fault_sim main.cc)
 target_link_libraries(fault_sim PRIVATE berth_faults)

@@ -1,7 +1,7 @@
 berth_library(kube
-  SOURCES access.cc backoff.cc client.cc identity.cc informer.cc json.cc kubeconfig.cc lease.cc
-          log_follower.cc log_parser.cc pod.cc quantity.cc
-          credentials.cc remote_command.cc remote_port.cc websocket.cc
+  SOURCES access.cc backoff.cc client.cc credentials.cc identity.cc informer.cc json.cc
+          kubeconfig.cc lease.cc log_follower.cc log_parser.cc pod.cc quantity.cc remote_command.cc
+          remote_port.cc websocket.cc
   PUBLIC berth_http_client
   PRIVATE Boost::json OpenSSL::Crypto yaml-cpp::yaml-cpp)
 

@@ -7,5 +7,5 @@ berth_compact(berth_monitor berth_proto_webhooks)
 
 berth_test(monitor
   SOURCES metrics_test.cc webhooks_test.cc
-          ../control/testing/memory_store.cc ../control/testing/service_fixture.cc
-  LIBRARIES berth_monitor berth_schema)
+          ../control/testing/service_fixture.cc
+  LIBRARIES berth_memory_store berth_monitor berth_schema)

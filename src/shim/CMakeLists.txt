@@ -49,7 +49,9 @@ if(NOT BERTH_SANITIZE)
 endif()
 
 berth_test(shim
-  SOURCES tools_test.cc unpack_test.cc gang/wire_test.cc slurm/slurm_test.cc
+  SOURCES tools_test.cc unpack_test.cc
+          gang/wire_test.cc
+          slurm/slurm_test.cc
   LIBRARIES berth_base berth_shim_gang)
 if(BERTH_TESTS)
   add_dependencies(shim_test berth-shim)

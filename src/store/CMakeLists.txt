@@ -6,9 +6,9 @@ berth_library(store
   PRIVATE berth_digest PkgConfig::libpq SQLite::SQLite3)
 
 berth_test(store
-  SOURCES copies_test.cc expiry_test.cc leadership_test.cc store_test.cc testing/store_fixture.cc
-          ../control/testing/memory_store.cc
-  LIBRARIES berth_store berth_net)
+  SOURCES copies_test.cc expiry_test.cc leadership_test.cc store_test.cc
+          testing/store_fixture.cc
+  LIBRARIES berth_memory_store berth_net berth_store)
 if(BERTH_TESTS)
   target_compile_definitions(store_test PRIVATE
     BERTH_POSTGRES_SCRIPT="${PROJECT_SOURCE_DIR}/tests/harness/postgres.sh")

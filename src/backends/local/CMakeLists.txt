@@ -1,8 +1,7 @@
 berth_library(local_backend
-  SOURCES accounts.cc attempt.cc cgroups.cc container_launch.cc engine.cc gang_folders.cc
-          launch.cc launcher.cc
-          local_backend.cc machine.cc orphans.cc ports.cc replica.cc replica_files.cc sessions.cc
-          work_folders.cc
+  SOURCES accounts.cc attempt.cc cgroups.cc container_launch.cc engine.cc gang_folders.cc launch.cc
+          launcher.cc local_backend.cc machine.cc orphans.cc ports.cc replica.cc replica_files.cc
+          sessions.cc work_folders.cc
   PUBLIC berth_control_interfaces berth_net
   PRIVATE berth_backends berth_shim_common)
 add_dependencies(berth_local_backend berth-shim)

@@ -4,5 +4,5 @@ berth_library(bridge_pull
   PUBLIC berth_bridge_interface berth_kube berth_proto_pulled berth_schema)
 
 berth_test(bridge_pull
-  SOURCES outbox_test.cc ../../control/testing/memory_store.cc
-  LIBRARIES berth_bridge_pull)
+  SOURCES outbox_test.cc
+  LIBRARIES berth_bridge_pull berth_memory_store)
