@@ -8,13 +8,13 @@ from typing import Any
 import pytest
 
 from harness import Server, need
+from harness.agent import Agent
+from harness.postgres import Postgres, is_installed
 
 # A shell starts background commands with SIGINT ignored, and the programs under test would inherit
 # that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-from harness.agent import Agent
-from harness.postgres import Postgres, is_installed
 
 
 @pytest.fixture
@@ -37,6 +37,14 @@ def make_server() -> Iterator[Callable[..., Server]]:
 def server(make_server: Callable[..., Server]) -> Server:
     """A server on this machine, with the same room whatever the machine really has."""
     return make_server(config={"machine": {"cpu": 64, "memory": "256Gi", "gpus": 0}})
+
+
+@pytest.fixture
+def unstarted() -> Iterator[Server]:
+    """A server that has never run, in a folder that other accounts can get into."""
+    with contextlib.closing(Server()) as server:
+        server.folder.chmod(0o755)
+        yield server
 
 
 @pytest.fixture

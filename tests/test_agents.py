@@ -69,7 +69,7 @@ def test_names_are_made_unique_beside_the_servers_own_node(make_server, make_age
     token = join_token(server, "lab")
     names = [make_agent(server, "box", token=token).name for _ in range(2)]
     assert names == ["box-2", "box-3"]
-    nodes = json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"]
+    nodes = server.nodes()
     assert sorted(node["name"] for node in nodes) == ["box", *names]
 
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import pytest
 
 from harness import wait_for
-from harness.chart import render
 from harness.cluster import pod
 from harness.kubelets import IMAGE, real_cluster
 
@@ -18,9 +17,7 @@ AGENT = {"agent": {"server": "127.0.0.1:1", "tokenSecret": "join"}, "insecure": 
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(1) as kubelets:
-        rules = render(AGENT, "--show-only", "templates/rbac.yaml").stdout
-        kubelets.kubectl("create", "namespace", "berth")
-        kubelets.kubectl("apply", "-f", "-", text=rules)
+        kubelets.apply_chart_rules(AGENT, "berth")
         yield kubelets
 
 
@@ -68,7 +65,7 @@ def test_pods_that_others_made_take_room_and_are_left_alone(cluster, make_site):
     server, _ = make_site()
 
     def free_cpu():
-        return json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"][0]["free"]["cpu"]
+        return server.nodes()[0]["free"]["cpu"]
 
     before = free_cpu()
     main = {"name": "main", "image": IMAGE, "command": ["sleep", "600"]}

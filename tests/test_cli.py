@@ -1,6 +1,5 @@
 """The berth command against a real server."""
 
-import contextlib
 import csv
 import json
 import os
@@ -15,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, REPOSITORY, Server, need, wait_for
+from harness import BUILD, REPOSITORY, need, wait_for
 from harness.cluster import Cluster, free_port, node
 from harness.rest import make_certificate
 from harness.server import read_until
@@ -23,13 +22,6 @@ from harness.tenant import Tenant
 
 GATE = "until [ -e open ]; do sleep 0.02; done"
 NEVER = ["--resources", "example.com/none=1", "--wait-for-nodes", "--", "true"]
-
-
-@pytest.fixture
-def unstarted():
-    """A state folder on which no server has run."""
-    with contextlib.closing(Server()) as server:
-        yield server
 
 
 def as_json(server, *arguments, **options):

@@ -48,10 +48,6 @@ def replica(job):
     return job["attempts"][0]["replicas"][0]
 
 
-def await_output(server, job, text):
-    wait_for(lambda: text in server.logs(job), f"{text!r} in the log")
-
-
 def first_process(podman):
     return int(podman.run("inspect", "--format={{.State.Pid}}", *podman.containers()))
 
@@ -96,7 +92,7 @@ def test_sessions_and_warnings_reach_into_the_container(server):
     flags = ["--port", 0, "--warn-signal", "USR1", "--warn-before", "1h", "--time", "2h"]
     job = shell(server, f"{script}; while :; do sleep 0.1; done", *flags, "--env", "KEY=hidden")
     wait_for(lambda: replica(server.wait(job, "running")).get("ready"), "the port")
-    await_output(server, job, "up")
+    server.wait_for_output(job, "up")
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
         arguments = subprocess.run(["cat", command_line], capture_output=True).stdout
         assert not (b"podman" in arguments.split(b"\0")[0] and b"hidden" in arguments)
@@ -108,7 +104,7 @@ def test_sessions_and_warnings_reach_into_the_container(server):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert direct.open(f"http://127.0.0.1:{port}/a").read() == b"served\n"
     server.cli("update", job, "--time", "1h1s")
-    await_output(server, job, "warned")
+    server.wait_for_output(job, "warned")
     server.cli("cancel", job)
     server.wait(job)
 
@@ -138,7 +134,7 @@ def test_memory_is_limited(server):
 def test_a_stop_reaches_every_process_and_then_insists(server, podman):
     inner = "trap 'sleep 0.1; echo saved' TERM; echo up; while :; do sleep 0.1; done"
     job = shell(server, f'sh -c "{inner}"; true')
-    await_output(server, job, "up")
+    server.wait_for_output(job, "up")
     first = first_process(podman)
     server.cli("cancel", job)
     assert server.wait(job)["state"] == "cancelled"
@@ -148,7 +144,7 @@ def test_a_stop_reaches_every_process_and_then_insists(server, podman):
 def test_a_time_limit_holds_without_a_server_and_a_dead_shim_leaves_nothing(make_server, podman):
     server = make_server(config=config(podman), env=podman.env)
     job = shell(server, "echo up; [ $BERTH_ATTEMPT != 0 ] || exec sleep 1000")
-    await_output(server, job, "up")
+    server.wait_for_output(job, "up")
     shim = subprocess.check_output(["pgrep", "-P", str(server.process.pid), "berth-shim"])
     first = first_process(podman)
     server.kill()
@@ -204,7 +200,7 @@ def test_a_lease_ends_a_container_while_its_agent_is_frozen(make_server, make_ag
     agent = make_agent(server, "box", pool="lab", config=machine, env=podman.env)
     agent.wait_for_log("jobs with an image run through")
     job = shell(server, "trap '' TERM; echo up; [ $BERTH_ATTEMPT != 0 ] || exec sleep 1000")
-    await_output(server, job, "up")
+    server.wait_for_output(job, "up")
     agent.send_signal(signal.SIGSTOP)
     wait_for(lambda: not podman.containers(), "the container to go")
     agent.send_signal(signal.SIGCONT)

@@ -8,8 +8,6 @@ import signal
 import sqlite3
 import subprocess
 
-import pytest
-
 from harness import BUILD, Server, need, wait_for
 from harness.cluster import free_port
 from harness.doctor import Diagnosis
@@ -18,14 +16,6 @@ from harness.replicated import Pair
 from harness.rest import Rest, make_certificate
 
 MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
-
-
-@pytest.fixture
-def unstarted():
-    """A server that does not run, in a folder that other accounts can get into."""
-    with contextlib.closing(Server()) as server:
-        server.folder.chmod(0o755)
-        yield server
 
 
 def script(path, text):

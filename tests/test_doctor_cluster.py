@@ -1,13 +1,12 @@
 """`berth doctor` against a real API server, and its list of rights against the chart's."""
 
-import contextlib
 import itertools
 import json
 
 import pytest
 import yaml
 
-from harness import Server, wait_for
+from harness import wait_for
 from harness.chart import chart_kubeconfig, render
 from harness.cluster import Cluster, free_port, node
 from harness.doctor import Diagnosis
@@ -48,12 +47,6 @@ MAKES_NAMESPACES = EVERYTHING | {"kubernetes": {"createNamespaces": True}}
 def cluster():
     with Cluster() as running:
         yield running
-
-
-@pytest.fixture
-def unstarted():
-    with contextlib.closing(Server()) as server:
-        yield server
 
 
 def granted(values):

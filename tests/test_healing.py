@@ -1,7 +1,5 @@
 """Jobs that look after themselves on the local backend, as their users see them."""
 
-import json
-
 import pytest
 
 from harness.server import read_until
@@ -19,7 +17,7 @@ def reasons(job):
 
 
 def node(server):
-    return json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"][0]
+    return server.nodes()[0]
 
 
 def test_the_whole_gang_is_retried_and_run_says_why(server):

@@ -294,9 +294,7 @@ class TestOnRealKubelets:
     @pytest.fixture(scope="class")
     def kubelets(self):
         with real_cluster(2) as running:
-            gpu = {"nvidia.com/gpu": "1"}
-            patch = json.dumps({"status": {"capacity": gpu, "allocatable": gpu}})
-            running.kubectl("patch", "node", "node1", "--subresource", "status", "-p", patch)
+            running.offer({"nvidia.com/gpu": "1"}, "node1")
             yield running
 
     @pytest.fixture(scope="class")

@@ -11,7 +11,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import Server, wait_for
-from harness.cluster import Cluster, binary, container, node, pod
+from harness.cluster import Cluster, binary, container, node, pod, pod_path
 
 WORLDS = 150 if os.environ.get("BERTH_SOAK") else 12
 NODES, BOUND_PODS, WAITING_PODS = 4, 5, 4
@@ -160,7 +160,7 @@ class World:
             self.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         for each in self.nodes + self.bound:
             self.cluster.create(each)
-        self.cluster.call("DELETE", f"{path_of(self.bound[0])}?gracePeriodSeconds=3600")
+        self.cluster.call("DELETE", f"{pod_path(self.bound[0])}?gracePeriodSeconds=3600")
 
     def allows(self, scheduler, waiting, number):
         self.tries += 1
@@ -171,12 +171,12 @@ class World:
         self.cluster.create(trial)
 
         def decided():
-            found = self.cluster.call("GET", path_of(trial))
+            found = self.cluster.call("GET", pod_path(trial))
             reasons = [each.get("reason") for each in found["status"].get("conditions", [])]
             return found if "nodeName" in found["spec"] or "Unschedulable" in reasons else None
 
-        bound = "nodeName" in wait_for(decided, f"{scheduler} to decide {path_of(trial)}")["spec"]
-        self.cluster.call("DELETE", f"{path_of(trial)}?gracePeriodSeconds=0")
+        bound = "nodeName" in wait_for(decided, f"{scheduler} to decide {pod_path(trial)}")["spec"]
+        self.cluster.call("DELETE", f"{pod_path(trial)}?gracePeriodSeconds=0")
         return bound
 
     def agreed(self, waiting, number):
@@ -195,10 +195,6 @@ class World:
 
     def compare(self):
         return [self.agreed(each, number) for each in self.waiting for number in range(NODES)]
-
-
-def path_of(each):
-    return f"/api/v1/namespaces/{each['metadata']['namespace']}/pods/{each['metadata']['name']}"
 
 
 def start_kube_scheduler(cluster):

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from harness import Server, wait_for
-from harness.cluster import Cluster, container, node, pod
+from harness.cluster import Cluster, container, node, pod, pod_path
 from harness.proxy import Proxy
 
 IMAGE = "localhost/absent:1"
@@ -64,10 +64,6 @@ def create_in(cluster, space, kind, **fields):
 
 def objects(cluster, space, resource="pods"):
     return cluster.call("GET", f"/api/v1/namespaces/{space}/{resource}")["items"]
-
-
-def pod_path(each):
-    return f"/api/v1/namespaces/{each['metadata']['namespace']}/pods/{each['metadata']['name']}"
 
 
 def remove_pod(cluster, each):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, need, wait_for
-from harness.chart import render
 from harness.kubelets import IMAGE, real_cluster
 from harness.seeds import rounds, seeded
 
@@ -20,15 +19,11 @@ ONE_PER_NODE = [*SMALL, "-r", "3", "--resources", "test.berth.dev/slot=1"]
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(len(NODES)) as kubelets:
-        rules = render({}, "--show-only", "templates/rbac.yaml").stdout
-        kubelets.kubectl("create", "namespace", "berth")
-        kubelets.kubectl("apply", "-f", "-", text=rules)
+        kubelets.apply_chart_rules({}, "berth")
         # The image has only busybox, so PyTorch comes from the host.
         shared = {"/usr": "/usr", "/etc/alternatives": "/etc/alternatives"}
         kubelets.mount_everywhere("berth", shared | {"/examples": str(REPOSITORY / "examples")})
-        slot = {"test.berth.dev/slot": "1"}
-        patch = json.dumps({"status": {"capacity": slot, "allocatable": slot}})
-        kubelets.kubectl("patch", "node", *NODES, "--subresource", "status", "-p", patch)
+        kubelets.offer({"test.berth.dev/slot": "1"}, *NODES)
         yield kubelets
 
 
@@ -51,10 +46,6 @@ def shell(server, script, *flags):
 
 def replicas(job):
     return job["attempts"][-1]["replicas"]
-
-
-def await_output(server, job, text, count=1):
-    wait_for(lambda: server.logs(job).count(text) >= count, f"{text!r} in the log", timeout=120)
 
 
 def test_names_resolve_at_once_and_logs_outlive_the_pods(cluster, server):
@@ -150,7 +141,7 @@ def test_one_failure_stops_the_gang(server):
 def test_cancel_is_graceful_and_keeps_the_last_words(server):
     script = "trap 'sleep 1; echo saved; exit' TERM; echo ready; sleep 600 & wait"
     job = shell(server, script, *SMALL, "-r", "2")
-    await_output(server, job, "ready", 2)
+    server.wait_for_output(job, "ready", 2)
     server.cli("cancel", job)
     # The last words are written while no server runs.
     server.wait(job, "stopping")
@@ -201,7 +192,7 @@ def test_a_missing_image_is_shown_and_holds_the_whole_gang(server):
 
 def test_a_drain_evicts_the_pod_and_the_job_starts_again(cluster, server):
     job = shell(server, "trap 'echo bye; exit 0' TERM; echo ready; sleep 600 & wait", *SMALL)
-    await_output(server, job, "ready")
+    server.wait_for_output(job, "ready")
     node = replicas(server.job(job))[0]["node"]
     try:
         cluster.kubectl("drain", node, "--delete-emptydir-data")

@@ -4,13 +4,11 @@ import contextlib
 import http.client
 import json
 import os
-import re
 import resource
 import socket
 import ssl
 import struct
 from dataclasses import replace
-from pathlib import Path
 
 import grpc
 import pytest
@@ -84,11 +82,6 @@ def assert_exhausted(client, target, setting):
 def assert_grpc_exhausted(error, setting):
     assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and setting in error.details()
     assert ("retry-after", "1") in error.trailing_metadata()
-
-
-def peak_memory(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 def descriptors(server):
@@ -303,7 +296,7 @@ def test_a_small_request_cannot_grow_without_bound(api, held):
     with user.open("POST", "/berth.v1.Berth/SubmitJobs", empty_jobs, PROTOBUF) as reply:
         assert reply.status == 400 and b"at most 2000000 values" in reply.read()
     assert "2000000 values" in Channel(user, held).refusal("SubmitJobs", empty_jobs).details()
-    assert peak_memory(api.server) < 1024 * MIB
+    assert api.server.memory("VmHWM") < 1024 * MIB
 
     for body, cause in [
         (b'{"args": [' + b"0," * 1_999_998 + b"0]}", "at most 2000000 values"),

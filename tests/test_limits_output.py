@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -19,11 +18,6 @@ FLOOD = "echo first; head -c {} /dev/zero; echo last"
 
 def disk_use(folder):
     return int(subprocess.run(["du", "-sk", folder], capture_output=True).stdout.split()[0]) * 1024
-
-
-def memory(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
 
 
 @pytest.mark.parametrize("place", ["server", "agent"])
@@ -72,13 +66,13 @@ def test_stalled_readers_hold_little_of_what_they_have_yet_to_read(make_server):
     api = Rest(server)
     job = api.submit(f"head -c {30 * MIB} /dev/zero")
     server.wait(job, "succeeded")
-    before = memory(server)
+    before = server.memory("RssAnon")
     with contextlib.ExitStack() as readers:
         raw = {"Accept": "text/plain"}
         opened = [api.open("GET", f"/v1/jobs/{job}/logs", headers=raw) for _ in range(40)]
         replies = [readers.enter_context(each) for each in opened]
         assert len(replies[0].read()) == 30 * MIB
-        assert memory(server) - before < 40 * 3 * MIB
+        assert server.memory("RssAnon") - before < 40 * 3 * MIB
 
 
 def test_without_a_server_a_flood_leaves_room_on_the_disk(make_server, tmp_path):

@@ -1,6 +1,5 @@
 """Jobs as processes on this machine, through berth, berthd and berth-shim."""
 
-import json
 import os
 import pwd
 import resource
@@ -44,10 +43,7 @@ def first_line(server, number, rank=0):
 
 
 def only_node(server):
-    def listed():
-        return json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"]
-
-    (node,) = wait_for(listed, "the node")
+    (node,) = wait_for(server.nodes, "the node")
     return node
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import wait_for
 from harness.chart import chart_kubeconfig
-from harness.cluster import ApiError, Cluster, node
+from harness.cluster import ApiError, Cluster, node, pod_path
 from harness.matrice import CLUSTER_ID, Matrice
 from harness.services import ACCESS_KEY, SECRET_KEY, all_jobs, bridge_problems, database
 
@@ -64,11 +64,7 @@ def start(cluster, kubeconfig, matrice, home, make_server):
     for server in servers:
         server.discard()
     for each in cluster.call("GET", "/api/v1/pods")["items"]:
-        cluster.call("DELETE", path_of(each) + "?gracePeriodSeconds=0")
-
-
-def path_of(pod):
-    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+        cluster.call("DELETE", pod_path(each) + "?gracePeriodSeconds=0")
 
 
 def pod_of(cluster, action):
@@ -90,7 +86,7 @@ def secret(cluster, namespace, name):
 def set_state(cluster, pod, phase, state):
     status = {"phase": phase, "containerStatuses": [{"name": "main", "state": state}]}
     status["startTime"] = pod["metadata"]["creationTimestamp"]
-    cluster.call("PATCH", path_of(pod) + "/status", {"status": status})
+    cluster.call("PATCH", pod_path(pod) + "/status", {"status": status})
 
 
 def reported(matrice, action, step, text=""):

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from harness import REPOSITORY, wait_for
-from harness.chart import render
 from harness.kubelets import IMAGE, real_cluster
 from harness.server import BUILD, read_until
 
@@ -25,15 +24,11 @@ DIRECT = {name: value for name, value in os.environ.items() if "proxy" not in na
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(len(NODES)) as kubelets:
-        rules = render({"config": CONFIG}, "--show-only", "templates/rbac.yaml").stdout
-        for namespace in ("berth", "team"):
-            kubelets.kubectl("create", "namespace", namespace)
-        kubelets.kubectl("apply", "-f", "-", text=rules)
+        kubelets.apply_chart_rules({"config": CONFIG}, "berth", "team")
         kubelets.kubectl("create", "serviceaccount", "-n", "team", "ada")
         binding = "--clusterrole berth.berth.monarch-client --serviceaccount team:ada"
         kubelets.kubectl("create", "rolebinding", "-n", "team", "ada", *binding.split())
-        patch = json.dumps({"status": {"capacity": {SLOT: "2"}, "allocatable": {SLOT: "2"}}})
-        kubelets.kubectl("patch", "node", *NODES, "--subresource", "status", "-p", patch)
+        kubelets.offer({SLOT: "2"}, *NODES)
         yield kubelets
 
 

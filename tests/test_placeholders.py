@@ -1,7 +1,5 @@
 """Placeholders on a real API server, with a stand-in for the cluster's autoscaler."""
 
-import json
-
 import pytest
 
 from harness import wait_for
@@ -122,7 +120,7 @@ def test_a_gang_without_pods_gets_nodes_that_go_when_idle(cluster, start):
 def test_free_room_is_held_without_being_in_the_way(cluster, start):
     server, autoscaler = start("spare", minFree={"gpus": 8})
     wait_for(lambda: autoscaler.scale_up() or autoscaler.kept_nodes(), "a node to be kept")
-    (kept,) = json.loads(server.cli("nodes", "-o", "json").stdout)["nodes"]
+    (kept,) = server.nodes()
     assert [kept["free"][name] for name in ("cpu", "gpus")] == [8, 8]
 
     job = server.submit(*JOB, "--gpus", 8, "--", "train")

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from harness import wait_for
-from harness.chart import render
 from harness.clearml import ClearML
 from harness.kubelets import IMAGE, real_cluster
 from harness.matrice import Matrice
@@ -26,10 +25,7 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [listener.fileno()])"""
 def cluster():
     with real_cluster(1) as kubelets:
         values = {"config": {"bridges": {"clearml": {}, "matrice": {}}}}
-        for namespace in ("berth", "matrice-jobs"):
-            kubelets.kubectl("create", "namespace", namespace)
-        rules = render(values, "--show-only", "templates/rbac.yaml").stdout
-        kubelets.kubectl("apply", "-f", "-", text=rules)
+        kubelets.apply_chart_rules(values, "berth", "matrice-jobs")
         yield kubelets
 
 

@@ -6,7 +6,6 @@ import json
 import pytest
 
 from harness import Server, wait_for
-from harness.chart import render
 from harness.kubelets import IMAGE, real_cluster
 from harness.sbatch import (
     MPIS,
@@ -41,12 +40,8 @@ CONFINED = {
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(len(NODES)) as kubelets:
-        rules = render({}, "--show-only", "templates/rbac.yaml").stdout
-        kubelets.kubectl("create", "namespace", "berth")
-        kubelets.kubectl("apply", "-f", "-", text=rules)
-        gpus = {"nvidia.com/gpu": "2"}
-        patch = json.dumps({"status": {"capacity": gpus, "allocatable": gpus}})
-        kubelets.kubectl("patch", "node", *NODES, "--subresource", "status", "-p", patch)
+        kubelets.apply_chart_rules({}, "berth")
+        kubelets.offer({"nvidia.com/gpu": "2"}, *NODES)
         yield kubelets
 
 

@@ -19,7 +19,6 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, REPOSITORY, need, wait_for
-from harness.chart import render
 from harness.kubelets import IMAGE, real_cluster
 
 NODES = ["node1", "node2", "node3", "node4"]
@@ -69,11 +68,8 @@ def configuration(cluster):
 @pytest.fixture(scope="module")
 def cluster():
     with real_cluster(len(NODES), node_grace_seconds=15) as kubelets:
-        rules = render({}, "--show-only", "templates/rbac.yaml").stdout
-        kubelets.kubectl("create", "namespace", "berth")
-        kubelets.kubectl("apply", "-f", "-", text=rules)
-        patch = json.dumps({"status": {"capacity": {SLOT: "1"}, "allocatable": {SLOT: "1"}}})
-        kubelets.kubectl("patch", "node", *NODES, "--subresource", "status", "-p", patch)
+        kubelets.apply_chart_rules({}, "berth")
+        kubelets.offer({SLOT: "1"}, *NODES)
         yield kubelets
 
 
@@ -86,10 +82,6 @@ def server(cluster, make_server):
 
 def shell(server, script, *flags):
     return server.submit(*SMALL, *flags, "--", "sh", "-c", script)
-
-
-def await_output(server, job, text, count=1):
-    wait_for(lambda: server.logs(job).count(text) >= count, f"{text!r} in the log", timeout=180)
 
 
 def example(server, name):
@@ -309,7 +301,7 @@ def test_a_warning_comes_before_the_time_limit(server, synced):
     inner = "trap 'echo warned; exit' USR1; echo ready; while sleep 0.1; do :; done"
     flags = ["--time", "2h", "--warn-signal", "USR1", "--warn-before", "1h", "-r", 2]
     job = shell(server, f'sh -c "{inner}"; echo survived', *flags, *["--sync", "code"] * synced)
-    await_output(server, job, "ready", 2)
+    server.wait_for_output(job, "ready", 2)
     server.cli("update", job, "--time", "1h1s")
     server.wait(job, "succeeded")
     for rank in range(2):
@@ -347,7 +339,7 @@ def test_a_huge_array_has_pods_only_where_there_is_room(cluster, server):
     assert [name for name in pods() if not name.startswith(f"berth-{blocker}-")] == []
 
     server.cli("cancel", blocker)
-    await_output(server, f"{array}_3", "3\n")
+    server.wait_for_output(f"{array}_3", "3\n")
     assert server.job(array)["array"]["running"]["list"] == "0-3"
     assert len([name for name in pods() if not name.startswith(f"berth-{blocker}-")]) == len(NODES)
 
@@ -374,7 +366,7 @@ def test_training_loses_a_node_and_finishes_from_its_checkpoint(cluster, server)
     need(Path("/usr/bin/torchrun").exists(), "Debian's python3-torch is not installed")
     flags = ["--cpu", "0.05", "--resources", f"{SLOT}=1", "--env", "STEPS=60"]
     number = server.submit("-f", example(server, "checkpoints"), *flags)
-    await_output(server, number, "saved step 10")
+    server.wait_for_output(number, "saved step 10")
     lost = server.job(number)["ranks"][1]["node"]
     cluster.crash(lost)
 

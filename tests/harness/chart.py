@@ -40,10 +40,16 @@ def render(values: Object, *flags: str, release: str = "berth") -> subprocess.Co
     return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
 
 
+def rbac_rules(values: Object, release: str = "berth") -> str:
+    """The chart's service account, and what that may do, as YAML."""
+    rendered = render(values, "--show-only", "templates/rbac.yaml", release=release)
+    assert rendered.returncode == 0, rendered.stderr
+    return rendered.stdout
+
+
 def chart_token(cluster: Cluster, values: Object | None = None, release: str = "berth") -> str:
     """Applies the chart's RBAC, and returns a token of its service account."""
-    rendered = render(values or {}, "--show-only", "templates/rbac.yaml", release=release)
-    assert rendered.returncode == 0, rendered.stderr
+    rules = rbac_rules(values or {}, release)
     namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: berth}}"
     config = cluster.dir / "admin.conf"
     config.write_text(json.dumps(cluster.config({"token": cluster.token})))
@@ -51,7 +57,7 @@ def chart_token(cluster: Cluster, values: Object | None = None, release: str = "
     wait_for(lambda: "kube-system" in str(cluster.call("GET", "/api/v1/namespaces")), "kube-system")
     subprocess.run(
         [*kubectl, "apply", "--server-side", "--validate=false", "-f", "-"],
-        input=f"---\n{namespace}\n{rendered.stdout}",
+        input=f"---\n{namespace}\n{rules}",
         stdout=subprocess.DEVNULL,
         text=True,
         check=True,

@@ -64,5 +64,11 @@ class Daemon(abc.ABC):
         process.kill()
         process.wait()
 
+    def memory(self, field: str) -> int:
+        """A line of its /proc status, such as VmHWM, in bytes."""
+        assert self.process
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
     def log(self) -> str:
         return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""

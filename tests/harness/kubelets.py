@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from harness.chart import rbac_rules
 from harness.cluster import Object, binary
 from harness.needs import need
 from harness.server import wait_for
@@ -39,6 +40,17 @@ class Kubelets:
 
     def get(self, *arguments: str) -> Any:
         return json.loads(self.kubectl("get", *arguments, "-o", "json"))
+
+    def apply_chart_rules(self, values: Object, *new_namespaces: str) -> None:
+        """Makes those namespaces, and gives the chart's service account its rights."""
+        for namespace in new_namespaces:
+            self.kubectl("create", "namespace", namespace)
+        self.kubectl("apply", "-f", "-", text=rbac_rules(values))
+
+    def offer(self, amounts: dict[str, str], *nodes: str) -> None:
+        """Has each of the nodes claim these extended resources."""
+        patch = json.dumps({"status": {"capacity": amounts, "allocatable": amounts}})
+        self.kubectl("patch", "node", *nodes, "--subresource", "status", "-p", patch)
 
     def crash(self, node: str) -> None:
         """Ends the node for good. Nobody is told, not even its pods' peers."""

@@ -199,6 +199,12 @@ class Server(Daemon):
     def logs(self, number: int | str, *arguments: str | int) -> str:
         return self.cli("logs", number, *arguments).stdout
 
+    def wait_for_output(self, number: int | str, text: str, count: int = 1) -> None:
+        wait_for(lambda: self.logs(number).count(text) >= count, f"{text!r} in the log", 180)
+
+    def nodes(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.cli("nodes", "-o", "json").stdout).get("nodes", []))
+
     def wait(self, number: int | str, *states: str, timeout: float = 60) -> Job:
         """Returns the job once it is in one of `states`; by default, once it has ended."""
         wanted = states or END_STATES

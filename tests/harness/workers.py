@@ -1,13 +1,12 @@
 """A server with pools of workers, on real kubelets and with only the chart's permissions."""
 
 import contextlib
-import json
 import subprocess
 from collections.abc import Iterator
 from typing import Any
 
 from harness.chart import IMAGE as BERTH_IMAGE
-from harness.chart import assemble_image, render
+from harness.chart import assemble_image
 from harness.cluster import Object
 from harness.kubelets import IMAGE, SCRIPT, Kubelets, real_cluster
 from harness.server import Server, wait_for
@@ -27,21 +26,17 @@ def worker_cluster(nodes: int, gpus: int) -> Iterator[Kubelets]:
     with real_cluster(nodes) as cluster:
         (cluster.folder / "berth-image").mkdir()
         image = assemble_image(cluster.folder / "berth-image")
-        amounts = {"nvidia.com/gpu": str(gpus)}
-        patch = json.dumps({"status": {"capacity": amounts, "allocatable": amounts}})
         for node in range(1, nodes + 1):
             ctr = [str(SCRIPT), "node", str(cluster.folder), str(node), "--", "ctr", "-n", "k8s.io"]
             subprocess.run([*ctr, "images", "import", image], check=True, capture_output=True)
-            cluster.kubectl("patch", "node", f"node{node}", "--subresource=status", "-p", patch)
+            cluster.offer({"nvidia.com/gpu": str(gpus)}, f"node{node}")
         cluster.kubectl("create", "namespace", "berth")
         yield cluster
 
 
 @contextlib.contextmanager
 def worker_server(cluster: Kubelets, config: Object) -> Iterator[Server]:
-    rules = render({"config": config}, "--show-only", "templates/rbac.yaml")
-    assert rules.returncode == 0, rules.stderr
-    cluster.kubectl("apply", "-f", "-", text=rules.stdout)
+    cluster.apply_chart_rules({"config": config})
     certificate, key = f"{cluster.folder}/grpc.crt", f"{cluster.folder}/grpc.key"
     subject = ["-subj", "/CN=berth", "-addext", f"subjectAltName=IP:{ADDRESS}"]
     files = ["-keyout", key, "-out", certificate]
@@ -58,7 +53,7 @@ def worker_server(cluster: Kubelets, config: Object) -> Iterator[Server]:
 
 
 def ready_workers(server: Server, pool: str) -> list[Object]:
-    nodes = json.loads(server.cli("nodes", "-o", "json").stdout).get("nodes", [])
+    nodes = server.nodes()
     return [node for node in nodes if node.get("pool") == pool and node.get("schedulable")]
 
 
