@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from harness import Server  # noqa: E402
-from harness.kubelets import IMAGE  # noqa: E402
+from harness.real_kubelets import IMAGE  # noqa: E402
 from harness.server import read_until  # noqa: E402
 from harness.workers import await_workers, worker_cluster, worker_pool, worker_server  # noqa: E402
 

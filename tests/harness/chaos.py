@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from harness.chart import chart_kubeconfig
 from harness.cluster import Cluster, Object, pod
 from harness.fake_kubelets import FakeKubelets
-from harness.history import Order, find_violations
+from harness.pod_history import Order, find_violations
 from harness.postgres import Postgres
 from harness.replicated import Member, Pair
 from harness.server import END_STATES, Job, wait_for

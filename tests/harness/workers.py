@@ -8,7 +8,7 @@ from typing import Any
 from harness.chart import IMAGE as BERTH_IMAGE
 from harness.chart import assemble_image
 from harness.cluster import Object
-from harness.kubelets import IMAGE, SCRIPT, Kubelets, real_cluster
+from harness.real_kubelets import IMAGE, SCRIPT, Kubelets, real_cluster
 from harness.server import Server, wait_for
 
 # The control plane's, on which the server runs too.

@@ -5,16 +5,15 @@ import gzip
 import json
 import sqlite3
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from harness import Server
+from harness import REPOSITORY, Server
 from harness.agent import agents_of
 from harness.rest import Rest
 from samples.make import read
 
-SAMPLES = Path(__file__).with_name("samples")
+SAMPLES = REPOSITORY / "tests/samples"
 VERSIONS = sorted(int(path.stem[1:]) for path in SAMPLES.glob("v*.json"))
 
 

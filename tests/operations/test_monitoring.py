@@ -19,7 +19,7 @@ from harness.rest import Rest, make_certificate
 from harness.server import REPOSITORY
 
 RULES = REPOSITORY / "deploy/alerts/rules.yaml"
-CASES = REPOSITORY / "tests/alert_cases.yaml"
+CASES = REPOSITORY / "tests/operations/alert_cases.yaml"
 GPU_TYPE = 'H100 "x\\y"'
 CONFIG = {
     "machine": {"cpu": 64, "memory": "256Gi", "gpus": 8, "gpuType": [GPU_TYPE]},

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, need, wait_for
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 from harness.seeds import rounds, seeded
 
 NODES = ["node1", "node2", "node3"]

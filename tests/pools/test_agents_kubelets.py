@@ -8,7 +8,7 @@ import pytest
 
 from harness import wait_for
 from harness.cluster import pod
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 
 SMALL = ["--image", IMAGE, "--cpu", "0.05"]
 AGENT = {"agent": {"server": "127.0.0.1:1", "tokenSecret": "join"}, "insecure": True}

@@ -11,9 +11,9 @@ import yaml
 from harness import BUILD, wait_for
 from harness.chart import CHART, assemble_image, render
 from harness.cluster import binary
-from harness.kubelets import IMAGE, SCRIPT, real_cluster
 from harness.postgres import SCRIPT as POSTGRES
 from harness.postgres import Postgres
+from harness.real_kubelets import IMAGE, SCRIPT, real_cluster
 
 SERVER = ["-n", "berth", "deploy/berth"]
 DATABASE = {"secretName": "database"}

@@ -6,7 +6,7 @@ import pytest
 
 from harness import wait_for
 from harness.cluster import pod
-from harness.kubelets import IMAGE
+from harness.real_kubelets import IMAGE
 from harness.workers import await_workers, ready_workers, worker_cluster, worker_pool, worker_server
 
 SMALL = ["--cpu", "0.05", "--memory", "16Mi"]

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from harness import REPOSITORY, wait_for
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 from harness.server import BUILD, read_until
 
 NODES = ["node1", "node2"]

@@ -10,8 +10,8 @@ import pytest
 
 from harness import wait_for
 from harness.clearml import ClearML
-from harness.kubelets import IMAGE, real_cluster
 from harness.matrice import Matrice
+from harness.real_kubelets import IMAGE, real_cluster
 from harness.services import FAULTS, SECRET_KEY, all_jobs, database, reviving
 
 CODES = ["K8S_JOB_CREATED", "K8S_JOB_RUNNING", "COMPLETED"]

@@ -9,7 +9,7 @@ import pytest
 from harness import wait_for
 from harness.chart import chart_token
 from harness.cluster import ApiError, Cluster
-from harness.proxy import Proxy
+from harness.connect_proxy import ConnectProxy
 from harness.scene import COSCHEDULING, Scene, define, find
 
 NUMBERS = itertools.count()
@@ -24,7 +24,7 @@ def cluster():
 
 @pytest.fixture
 def proxy(cluster):
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         yield proxy
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import wait_for
 from harness.cluster import Cluster, node, pod
-from harness.proxy import Proxy
+from harness.connect_proxy import ConnectProxy
 
 PODS = "/api/v1/namespaces/default/pods"
 # One each for the Lease, other requests and watches. There are over ten watches.
@@ -23,7 +23,7 @@ SHARED_CONNECTIONS = 3
     ids=["http2", "http1", "goaway and few streams"],
 )
 def test_every_pod_is_bound(flags, make_server, tmp_path):
-    with Cluster(*flags) as cluster, Proxy(cluster.port) as proxy:
+    with Cluster(*flags) as cluster, ConnectProxy(cluster.port) as proxy:
         kubeconfig = tmp_path / "kubeconfig"
         config = cluster.config({"token": cluster.token}, proxy_url=proxy.url)
         kubeconfig.write_text(json.dumps(config))

@@ -11,7 +11,7 @@ import pytest
 
 from harness import Server, wait_for
 from harness.cluster import Cluster, container, node, pod, pod_path
-from harness.proxy import Proxy
+from harness.connect_proxy import ConnectProxy
 
 IMAGE = "localhost/absent:1"
 NUMBERS = itertools.count()
@@ -219,7 +219,7 @@ def test_tokens_rotate_across_restarts_of_the_api_server(cluster, connect, tmp_p
 
 def test_a_stale_view_binds_nothing_and_is_listed_again_after_a_410(cluster, space, connect):
     old = cluster.create(pod("old", cpu="3", nodeName="n1"))
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         server = connect(proxy_url=proxy.url)
         await_free_cpus(server, 5)
         assert proxy.requests[0].startswith(f"CONNECT 127.0.0.1:{cluster.port} ")
@@ -244,7 +244,7 @@ def test_a_stale_view_binds_nothing_and_is_listed_again_after_a_410(cluster, spa
 
 
 def test_a_silent_watch_is_replaced(cluster, connect):
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         server = connect(proxy_url=proxy.url)
         cluster.create(node("n2"))
         cluster.create(pod("first", cpu="1", nodeName="n1"))
@@ -378,7 +378,7 @@ def test_sessions_reach_the_api_server_as_requests_do(cluster, space, connect, k
         "certificate": {"client-certificate": str(certificate), "client-key": str(key)},
         "impersonation": {"token": cluster.token, "as": "x", "as-groups": ["y", "system:masters"]},
     }.get(kind)
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         way = {"proxy_url": proxy.url, "tls_server_name": "kubernetes.default.svc"}
         server = connect(user, **({} if user else way))
         job = seem_to_run(cluster, space, server)

@@ -7,7 +7,7 @@ import pytest
 from harness import wait_for
 from harness.chart import chart_kubeconfig
 from harness.cluster import Cluster, node
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 from harness.registries import encode
 from harness.tenant import Tenant
 

@@ -8,7 +8,7 @@ import threading
 from typing import Self
 
 
-class Proxy(socketserver.ThreadingTCPServer):
+class ConnectProxy(socketserver.ThreadingTCPServer):
     """Tunnels every CONNECT to one port on loopback, whatever it names."""
 
     daemon_threads = True
@@ -37,7 +37,7 @@ class Proxy(socketserver.ThreadingTCPServer):
 
 
 class Tunnel(socketserver.StreamRequestHandler):
-    server: Proxy
+    server: ConnectProxy
 
     def handle(self) -> None:
         proxy, era = self.server, self.server.era

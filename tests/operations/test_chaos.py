@@ -3,7 +3,7 @@
 import pytest
 
 from harness.chaos import run_chaos
-from harness.history import Order, find_violations
+from harness.pod_history import Order, find_violations
 from harness.seeds import rounds, seeded
 
 

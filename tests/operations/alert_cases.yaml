@@ -1,5 +1,5 @@
 # For `promtool test rules`. In each case all is well for an hour, and then the fault begins.
-rule_files: [../deploy/alerts/rules.yaml]
+rule_files: [../../deploy/alerts/rules.yaml]
 tests:
   - interval: 1m
     input_series:

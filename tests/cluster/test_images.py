@@ -9,7 +9,7 @@ import pytest
 from harness import REPOSITORY, wait_for
 from harness.chart import chart_kubeconfig, render
 from harness.cluster import Cluster, free_port, node
-from harness.kubelets import real_cluster
+from harness.real_kubelets import real_cluster
 from harness.registries import LOGIN, StandIn, docker_config, docker_registry, pull_secret
 from harness.tenant import Tenant
 

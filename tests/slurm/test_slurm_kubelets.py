@@ -6,7 +6,7 @@ import json
 import pytest
 
 from harness import Server, wait_for
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 from harness.sbatch import (
     MPIS,
     build_allreduce,

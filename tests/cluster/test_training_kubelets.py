@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, REPOSITORY, need, wait_for
-from harness.kubelets import IMAGE, real_cluster
+from harness.real_kubelets import IMAGE, real_cluster
 
 NODES = ["node1", "node2", "node3", "node4"]
 SMALL = ["--image", IMAGE, "--cpu", "0.05"]

@@ -7,7 +7,7 @@ import pytest
 
 from harness import Server, wait_for
 from harness.cluster import ApiError, Cluster, binary, container, pod
-from harness.proxy import Proxy
+from harness.connect_proxy import ConnectProxy
 from harness.scene import COSCHEDULING, JOBSET, VOLCANO, Scene, define, define_priorities
 
 NUMBERS = itertools.count()
@@ -292,7 +292,7 @@ def test_an_observer_writes_nothing(scene):
 
 
 def test_broken_connections_lose_no_binding_and_repeat_none(cluster, scene, tmp_path):
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         kubeconfig = tmp_path / "kubeconfig"
         config = cluster.config({"token": cluster.token}, proxy_url=proxy.url)
         kubeconfig.write_text(json.dumps(config))

@@ -9,7 +9,7 @@ from harness import Server
 from harness.chart import chart_kubeconfig
 from harness.cluster import Cluster
 from harness.scene import COSCHEDULING, JOBSET, VOLCANO, Scene, define, define_priorities
-from scenarios import conduct, dialects, fit, gangs
+from pods.scenarios import conduct, dialects, fit, gangs
 
 SCENARIOS = {
     name: function

@@ -9,7 +9,7 @@ import pytest
 from harness import wait_for
 from harness.chart import chart_token
 from harness.cluster import Cluster, node
-from harness.proxy import Proxy
+from harness.connect_proxy import ConnectProxy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/berth"
 PODS = "/api/v1/namespaces/berth/pods"
@@ -123,7 +123,7 @@ def test_a_frozen_holder_is_replaced_and_writes_nothing_when_it_wakes(cluster, c
 
 
 def test_a_holder_that_is_cut_off_stops_and_goes_on_when_it_is_back(cluster, connect):
-    with Proxy(cluster.port) as proxy:
+    with ConnectProxy(cluster.port) as proxy:
         server = active(connect(proxy_url=proxy.url))
         proxy.cut = True
         wait_for(lambda: "could not renew the Lease" in server.log(), "the deadline")

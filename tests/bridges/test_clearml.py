@@ -2,11 +2,10 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from harness import Server, need, wait_for
+from harness import REPOSITORY, Server, need, wait_for
 from harness.agent import Agent
 from harness.clearml import SCHEMAS, ClearML, check_request
 from harness.podman import IMAGE, private_podman
@@ -21,7 +20,7 @@ from harness.services import (
     reviving,
 )
 
-AGENT = Path(__file__).parent / "harness/clearml_agent.py"
+AGENT = REPOSITORY / "tests/harness/clearml_agent.py"
 MACHINE = {"name": "box", "cpu": 64, "memory": "64Gi", "gpus": 4}
 COMPLETES = "-e ENDING=completed"
 
