@@ -7,5 +7,4 @@ berth_library(api
 
 berth_test(api
   SOURCES access_test.cc pump_test.cc request_size_test.cc routes_test.cc
-          ../control/testing/memory_store.cc
-  LIBRARIES berth_api berth_schema)
+  LIBRARIES berth_api berth_memory_store berth_schema)

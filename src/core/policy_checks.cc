@@ -1,4 +1,4 @@
-// Scheduler::Validate.
+// Scheduler::Validate: what makes a policy contradict itself.
 
 #include <cmath>
 #include <map>

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 #include "cli/client.h"
 #include "cli/job_name.h"
 #include "cli/saved_servers.h"
@@ -38,7 +38,7 @@ Result<> OpenThroughRelay(const Flags& flags, const StateFolder& folder, const v
   BERTH_ASSIGN(Fd listener,
                net::ListenOnTcp(net::TcpAddress::Parse("127.0.0.1:0")->WithPort(flags.port)));
   BERTH_ASSIGN(const net::TcpAddress address, net::TcpAddress::Of(listener.get()));
-  const std::string secret = api::RandomText(kSecretLength);
+  const std::string secret = RandomText(kSecretLength);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   net::EventLoop loop;
   SocketRelay relay(loop, folder, secret);

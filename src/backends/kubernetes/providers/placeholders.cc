@@ -1,3 +1,5 @@
+// MakePlaceholders, of providers.h.
+
 #include <algorithm>
 #include <map>
 #include <set>

@@ -1,3 +1,5 @@
+// MakeWorkerPods, of providers.h.
+
 #include <utility>
 
 #include "backends/kubernetes/providers/pool_labels.h"
