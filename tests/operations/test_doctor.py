@@ -181,9 +181,11 @@ def test_postgresql(unstarted):
         found = Diagnosis(unstarted, env={"BERTH_DATABASE": wrong})
         assert found.says("database", "failure", "password") and "hush" not in found.text
 
-        with Server("--database", postgres.url, config=MACHINE) as server:
+        # The pair may not have let go of its lease yet.
+        url = postgres.new_database()
+        with Server("--database", url, config=MACHINE) as server:
             assert Diagnosis(server).says("database", "warning", "URL is not known")
-            found = Diagnosis(server, env={"BERTH_DATABASE": postgres.url})
+            found = Diagnosis(server, env={"BERTH_DATABASE": url})
             assert found.says("database", "ok", "is sound")
 
         postgres.sql("ALTER SYSTEM SET fsync = off")
