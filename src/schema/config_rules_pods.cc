@@ -12,8 +12,6 @@
 namespace berth::schema {
 namespace {
 
-using google::protobuf::RepeatedPtrField;
-
 constexpr size_t kLongestDnsName = 253;
 
 Result<> CheckUnique(const std::string& name, std::set<std::string>& seen) {
