@@ -1,6 +1,6 @@
 #include "daemon/installation.h"
 
-#include "api/secrets.h"
+#include "base/secrets.h"
 #include "daemon/state_claim.h"
 
 namespace berth::daemon {
@@ -26,7 +26,7 @@ Result<Installation> Installation::Check(control::Store& store, const control::S
   }
   Installation installation;
   installation.id_ = setting(kInstallIdSetting);
-  if (installation.id_.empty()) installation.id_ = api::RandomText(kInstallIdLength);
+  if (installation.id_.empty()) installation.id_ = RandomText(kInstallIdLength);
   const auto note = [&](const char* name, const std::string& value) {
     if (setting(name) != value) installation.changed_settings_[name] = value;
   };

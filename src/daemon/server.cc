@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/manual_loop.h"
 #include "base/process.h"
-#include "base/secrets.h"
 #include "base/text.h"
 #include "bridges/bridge_set.h"
 #include "daemon/access.h"
