@@ -70,3 +70,11 @@ def test_the_files_that_it_names_in_the_core_exist():
     named = re.findall(r"\w+", " ".join(row[0] for row in table_rows(SECTIONS["the-core"])))
     assert named
     assert set(named) <= {path.stem for path in (SOURCES / "core").rglob("*.h")}
+
+
+def test_it_describes_each_inner_folder():
+    described = {row[0].split("`")[1] for row in table_rows(SECTIONS["folders"])}
+    inner = {str(path.parent.relative_to(REPOSITORY)) for path in SOURCES.glob("*/*/**/*.h")}
+    # The bridges are named by the systems that they serve.
+    bridges = {f"src/bridges/{page.stem}" for page in (REPOSITORY / "docs").glob("*.md")}
+    assert not {folder for folder in inner - described - bridges if not folder.endswith("/testing")}
