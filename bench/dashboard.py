@@ -72,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000, help="of the large cluster")
     parser.add_argument("--jobs", type=int, default=100_000, help="in its history")
-    parser.add_argument("--seconds", type=float, default=20, help="for which each view is watched")
+    parser.add_argument("--seconds", type=float, default=30, help="for which each view is watched")
     options = parser.parse_args()
 
     print(

@@ -58,6 +58,8 @@ async function keepProbing(stop: AbortSignal): Promise<never> {
 
 async function watch(after: string, stop: AbortSignal): Promise<void> {
   for await (const events of stream<Event>("events", { after }, stop)) {
+    // A stream may be refused while requests work, so only this ends an outage.
+    outage.value = undefined;
     for (const listener of listeners) listener(events);
   }
 }
@@ -75,7 +77,6 @@ async function stayConnected(stop: AbortSignal): Promise<void> {
       const { event } = await get<ListBookingsResponse>("bookings", query, either);
       batch(() => {
         tick.value = Date.now();
-        outage.value = undefined;
         live.value = true;
       });
       await Promise.race([watch(event, either), keepProbing(either)]);
