@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import berth
-from berth import _client, _transport
+from berth import _client, _discovery, _transport
 from berth._encoding import decode
 from harness import BUILD, Server
 from harness.cluster import free_port
@@ -28,6 +28,7 @@ def own_surroundings(monkeypatch, tmp_path):
         if name != "BERTH_CONTAINER_ENGINE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(_discovery, "_SERVICE_FOLDER", tmp_path / "service")
 
 
 @pytest.fixture
@@ -269,3 +270,17 @@ def test_a_newer_or_an_older_servers_reply_is_read(server):
     del reply["warnings"], reply["bridge"]
     job = decode(reply | {"later": {"a": 1}}, berth.Job)
     assert (job.id, job.warnings, job.bridge) == (1, [], "")
+
+
+def test_an_account_without_a_server_uses_the_machines_service(server, tmp_path):
+    def found():
+        return _discovery.find(None, None, None, None).folder
+
+    own = tmp_path / ".local/state/berth"
+    assert found() == own
+    (tmp_path / "service").symlink_to(server.state)
+    assert berth.Client().submit(command="true").id == 1
+    assert found() == tmp_path / "service"
+    own.mkdir(parents=True)
+    (own / "berth.db").touch()
+    assert found() == own

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import ipaddress
 import json
 import os
+import socket
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Optional, Union
@@ -13,6 +15,8 @@ from urllib.parse import urlsplit
 from ._errors import InvalidError, NotFoundError, RefusedError
 
 FilePath = Union[str, "os.PathLike[str]"]
+
+_SERVICE_FOLDER = Path("/var/lib/berth")
 
 
 @dataclass(frozen=True)
@@ -146,9 +150,24 @@ def _find_remote(server: str) -> Optional[Remote]:
     return Remote(_parse_addresses(server), *variables)
 
 
+def _answers(server: Local) -> bool:
+    if not os.path.exists(server.socket):
+        return False
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        # A server whose backlog is full is there all the same.
+        return probe.connect_ex(str(server.socket)) in (0, errno.EAGAIN)
+
+
 def _default_folder() -> Path:
+    """An account that never had a server uses the machine's service, if that runs."""
+    if named := os.environ.get("BERTH_HOME"):
+        return Path(named)
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(os.environ.get("BERTH_HOME") or Path(base, "berth"))
+    own = Path(base, "berth")
+    if not os.path.exists(own / "berth.db") and _answers(Local(_SERVICE_FOLDER)):
+        return _SERVICE_FOLDER
+    return own
 
 
 def find(
