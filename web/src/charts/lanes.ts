@@ -115,12 +115,13 @@ export function lanesPicture<Item>(
   function drawLane(pen: Pen, each: (typeof placed)[number], ink: Ink): void {
     const { lane, y } = each;
     const track = { x: gutter, y, width: plot, height: lane.height - 1 };
-    fill(pen, track, ink.sunken);
+    pen.globalAlpha = 0.4;
+    fill(pen, track, ink.idle);
     if (lane.trouble) {
       pen.globalAlpha = 0.25;
       fill(pen, track, hatch(lane.trouble.color));
-      pen.globalAlpha = 1;
     }
+    pen.globalAlpha = 1;
     const middle = y + lane.height / 2;
     const lift = lane.trouble && lane.height >= 24 ? 6 : 0;
     write(pen, lane.name, 14, middle - lift, lane.trouble?.color ?? ink.muted, gutter - 20);

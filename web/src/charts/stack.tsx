@@ -30,7 +30,7 @@ export interface StackProps {
   ceiling?: number;
 }
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 2 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** The sum of each step. */
 export function totals(series: { values: number[] }[]): number[] {

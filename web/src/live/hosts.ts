@@ -32,6 +32,11 @@ export function useOfGpus(host: Host): number[] {
   return use;
 }
 
+/** Without the domain that all of a cloud's nodes share. */
+export function shortName(node: Node): string {
+  return node.name.replace(/\.[a-z].*\..*/, "");
+}
+
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** Its pool and its domains, widest first. */

@@ -49,6 +49,7 @@ export class Transcript {
   /** Whether earlier output is missing. */
   cut = false;
   private count = 0;
+  private attempt?: number;
   private readonly writers = new Map<string, Writer>();
 
   add({ data, ...from }: LogChunk): void {
@@ -57,6 +58,11 @@ export class Transcript {
       this.lines.push({ number: this.count++, text: printable(text) });
       return;
     }
+    const last = this.attempt ?? from.attempt;
+    if (from.index === undefined && from.attempt > last) {
+      this.lines.push({ number: this.count++, text: `Attempt ${from.attempt}` });
+    }
+    this.attempt = Math.max(last, from.attempt);
     const key = [from.index, from.attempt, from.role, from.rank, from.stream].join();
     const writer = this.writers.get(key) ?? { decoder: new TextDecoder(), raw: "" };
     const parts = writer.decoder.decode(toBytes(data), { stream: true }).split("\n");

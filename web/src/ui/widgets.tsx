@@ -1,7 +1,7 @@
 // Small parts that show things.
 
 import type { ComponentChildren, JSX } from "preact";
-import { percent } from "./format";
+import { percent, sentence } from "./format";
 import logo from "./icon.svg";
 import { Icon, type IconName } from "./icons";
 
@@ -79,6 +79,17 @@ export function Facts({ rows }: { rows: [string, ComponentChildren][] }): JSX.El
         </div>
       ))}
     </dl>
+  );
+}
+
+/** One of the server's messages, which have commands in backquotes. */
+export function Message({ text }: { text: string }): JSX.Element {
+  return (
+    <>
+      {sentence(text)
+        .split("`")
+        .map((part, at) => (at % 2 ? <code>{part}</code> : part))}
+    </>
   );
 }
 

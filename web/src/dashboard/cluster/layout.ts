@@ -1,11 +1,11 @@
 // Places nodes in racks, which are their narrowest domains, and racks in a grid of boxes.
 
 import type { Rect } from "../../charts/paint";
-import { type Host, placeOf } from "../../live/hosts";
+import { type Host, placeOf, shortName } from "../../live/hosts";
 
 /** The sides that a GPU's square may have, in pixels. */
 export const CELL_SIZES = [
-  36, 30, 26, 22, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2,
+  80, 56, 36, 30, 26, 22, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2,
 ];
 export const GPUS_PER_ROW = 8;
 export const BOX_PADDING = 12;
@@ -98,7 +98,7 @@ function toGroups(all: Host[], coarser: number): Group[] {
         title,
         hosts,
         gpus,
-        letters: most(hosts, ({ node }) => node.name.length),
+        letters: most(hosts, ({ node }) => shortName(node).length),
       };
     });
     return groupBy(racks, ({ above }) => above).map(([title, racks]) => ({ title, racks }));

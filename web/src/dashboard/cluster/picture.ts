@@ -1,6 +1,7 @@
 // Draws the map: a square for each GPU, or a bar for a node that has only CPUs.
 
 import type { Booking } from "../../api/types";
+import { ON_COLOR } from "../../charts/colors";
 import {
   contains,
   fill,
@@ -12,10 +13,10 @@ import {
   write,
 } from "../../charts/paint";
 import type { Picture } from "../../charts/surface";
-import { type Host, shareOf, useOfGpus } from "../../live/hosts";
+import { type Host, shareOf, shortName, useOfGpus } from "../../live/hosts";
 import { number, sum } from "../../ui/format";
 import type { Ink } from "../../ui/theme";
-import { nodeTone } from "../parts/labels";
+import { bookingName, nodeTone } from "../parts/labels";
 import { BOX_PADDING, GPUS_PER_ROW, type Layout, type Scale, type Slot } from "./layout";
 
 export interface Spot {
@@ -90,7 +91,7 @@ function patches(slot: Slot, scale: Scale): Patch[] {
 
 function drawSlot(pen: Pen, slot: Slot, scale: Scale, look: Look, ink: Ink): void {
   const { node, reserved } = slot.host;
-  const radius = scale.cell > 9 ? Math.round(scale.cell / 6) : 0;
+  const radius = scale.cell > 9 ? Math.min(Math.round(scale.cell / 6), 6) : 0;
   const trouble = node.state === "ready" ? undefined : ink[nodeTone(node.state)];
   const whole =
     node.gpus.length === 0 || (scale.cellGap === 0 && node.gpus.length * scale.cell === slot.width);
@@ -108,6 +109,16 @@ function drawSlot(pen: Pen, slot: Slot, scale: Scale, look: Look, ink: Ink): voi
       booking ? look.color(booking) : ink.other,
       rect.height > 2 * radius ? radius : 0,
     );
+    if (booking && rect.width > 50 && rect.height > 16) {
+      write(
+        pen,
+        bookingName(booking),
+        rect.x + 7,
+        rect.y + rect.height / 2,
+        ON_COLOR,
+        rect.width - 12,
+      );
+    }
   }
   pen.globalAlpha = 1;
   for (const { booking, seat } of reserved) {
@@ -126,7 +137,14 @@ function drawSlot(pen: Pen, slot: Slot, scale: Scale, look: Look, ink: Ink): voi
   if (trouble) outline(pen, grown(slot, scale.cell > 9 ? 1.5 : 1), trouble, radius);
   if (scale.named) {
     const { x } = extent(slot);
-    write(pen, node.name, x, slot.y + scale.cell / 2, trouble ?? ink.muted, slot.nameWidth - 6);
+    write(
+      pen,
+      shortName(node),
+      x,
+      slot.y + scale.cell / 2,
+      trouble ?? ink.muted,
+      slot.nameWidth - 6,
+    );
   }
 }
 
@@ -141,7 +159,7 @@ function drawBox(pen: Pen, box: Layout["boxes"][number], ink: Ink): void {
   const gpus = sum(box.hosts, (host) => host.node.gpus.length);
   if (gpus === 0) return;
   const used = sum(box.hosts, (host) => sum(useOfGpus(host), (share) => share));
-  const text = `${number(Math.round(used))} of ${number(gpus)} GPUs`;
+  const text = `${number(used > 100 ? Math.round(used) : used)} of ${number(gpus)} GPUs`;
   pen.font = `11px ${ink.font}`;
   const { width } = pen.measureText(text);
   if (taken + width + 8 < room)

@@ -55,7 +55,7 @@ export function Figures({ hosts, census }: { hosts: Hosts; census: Census }): JS
 }
 
 export function Legend({ census }: { census: Census }): JSX.Element {
-  const { queue: stressed } = route.value.params;
+  const { queue: stressed, color } = route.value.params;
   const { byQueue, outOfUse } = census;
   const others = byQueue.get("");
 
@@ -74,9 +74,7 @@ export function Legend({ census }: { census: Census }): JSX.Element {
               aria-current={name === stressed}
               data-item
             >
-              <span class="grow">
-                <QueueName name={name} />
-              </span>
+              <span class="grow">{color === "job" ? name : <QueueName name={name} />}</span>
               {number(byQueue.get(name) ?? 0)}
             </a>
           ))}

@@ -47,7 +47,7 @@ function Page(
   const { job, name } = props;
   const action = useAction(props.refresh);
   const allowed = mayActOn(props.caller, job);
-  const placed = !hasEnded(job) && !job.array && job.id !== "0";
+  const placed = !hasEnded(job) && !job.array && job.reason !== "array_turn";
   return (
     <>
       <header class="heading">

@@ -7,11 +7,12 @@ import { outage } from "../../live/connection";
 import type { Answer } from "../../live/query";
 import { sentence } from "../../ui/format";
 import type { IconName } from "../../ui/icons";
-import { Empty, Notice } from "../../ui/widgets";
+import { Empty, Message, Notice } from "../../ui/widgets";
 
 const FAILURES: Record<string, [IconName, string] | undefined> = {
   denied: ["lock", "You may not see this"],
   not_found: ["search", "Not found"],
+  refused: ["info", "Not available here"],
   invalid: ["alert", "The server refused this request"],
   exhausted: ["clock", "You are at a limit"],
   unreachable: ["alert", "No connection"],
@@ -21,7 +22,7 @@ export function Failure({ error }: { error: ApiError }): JSX.Element {
   const [icon, title] = FAILURES[error.code] ?? ["alert", "This could not be loaded"];
   return (
     <Empty icon={icon} title={title}>
-      {sentence(error.message)} {error.passing && "Trying again…"}
+      <Message text={error.message} /> {error.passing && "Trying again…"}
     </Empty>
   );
 }
@@ -57,7 +58,11 @@ export function useAction(done?: () => void): Action {
   const [error, setError] = useState<ApiError>();
   return {
     busy,
-    failure: error && <Notice tone="bad">{sentence(error.message)}</Notice>,
+    failure: error && (
+      <Notice tone="bad">
+        <Message text={error.message} />
+      </Notice>
+    ),
     async run(call) {
       if (busy) return;
       setBusy(true);

@@ -6,7 +6,7 @@ import type { Explanation, Job } from "../../api/types";
 import { type LiveAnswer, useLive } from "../../live/query";
 
 import { Icon } from "../../ui/icons";
-import { Card, Facts } from "../../ui/widgets";
+import { Card, Facts, Message } from "../../ui/widgets";
 import { href, hrefWith } from "../route";
 import { Awaited } from "./answers";
 import {
@@ -57,7 +57,7 @@ export function Why({ why }: { why: Explanation }): JSX.Element {
       ))}
       {why.advice.map((advice) => (
         <p key={advice} class="advice">
-          {advice.split("`").map((part, at) => (at % 2 ? <code>{part}</code> : part))}
+          <Message text={advice} />
         </p>
       ))}
       {others.length > 0 && (

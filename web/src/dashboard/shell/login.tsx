@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { refusal, signIn } from "../../api/token";
-import { sentence } from "../../ui/format";
-import { Logo, Notice } from "../../ui/widgets";
+
+import { Logo, Message, Notice } from "../../ui/widgets";
 
 export function Login(): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
@@ -25,7 +25,11 @@ export function Login(): JSX.Element {
       <Logo />
       <form class="card" onSubmit={submit}>
         <h1>Sign in</h1>
-        {problem && <Notice tone="bad">{sentence(problem)}</Notice>}
+        {problem && (
+          <Notice tone="bad">
+            <Message text={problem} />
+          </Notice>
+        )}
         <label>
           Token
           <input ref={input} type="password" autocomplete="off" required />

@@ -2,7 +2,7 @@
 
 import type { Booking } from "../../api/types";
 import type { Bar, Lane } from "../../charts/lanes";
-import { type Hold, type Host, shareOf } from "../../live/hosts";
+import { type Hold, type Host, shareOf, shortName } from "../../live/hosts";
 import { MINUTE, roughDuration, sum, words } from "../../ui/format";
 import type { Ink } from "../../ui/theme";
 import { bookingName, nodeTone } from "../parts/labels";
@@ -141,7 +141,7 @@ export function toLane(host: Host, look: Look): Lane<Item> {
   }
 
   return {
-    name: node.name,
+    name: shortName(node),
     height: gpus * strip + cpuHeight,
     trouble:
       node.state === "ready"

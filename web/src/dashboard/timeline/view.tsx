@@ -5,7 +5,7 @@ import { AXIS_HEIGHT, lanesPicture } from "../../charts/lanes";
 import { type Picture, type Size, Surface } from "../../charts/surface";
 import { cluster } from "../../live/cluster";
 import { now } from "../../live/connection";
-import { type Host, type Hosts, UNSEEN } from "../../live/hosts";
+import { type Host, type Hosts, shortName, UNSEEN } from "../../live/hosts";
 import { Segments, Select } from "../../ui/controls";
 import {
   clockTick,
@@ -109,7 +109,7 @@ function Chart(props: {
       Math.min(Math.floor(((height - AXIS_HEIGHT) / shown.length - 5) / 8.5), 30),
     );
     const lanes = shown.map((host) => toLane(host, { ...look, strip }));
-    const letters = shown.reduce((most, { node }) => Math.max(most, node.name.length), 10);
+    const letters = shown.reduce((most, { node }) => Math.max(most, shortName(node).length), 10);
     const axis = {
       from: time - (ahead * PAST) / (1 - PAST),
       to: time + ahead,

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from harness import wait_for
+from harness import Server, wait_for
 from harness.browser import Browser
 from harness.dashboard import Site, serve
+from harness.server import read_until
 
 STATE = ".heading .badge"
 LOG = "[role=log]"
@@ -152,9 +153,9 @@ def test_it_catches_up_after_an_outage(site: Site, browser: Browser) -> None:
     assert "Reconnecting" not in browser.text()
 
     browser.click("Run again")
-    browser.see("one two one two", LOG)
+    browser.see("one two Attempt 1 one two", LOG)
     browser.click("Attempt 1")
-    browser.see_no("one two one", LOG)
+    browser.see_no("Attempt 1", LOG)
     browser.see("one two", LOG)
 
 
@@ -214,3 +215,36 @@ def test_of_long_output_only_the_end_is_read(site: Site, browser: Browser) -> No
     script = "return performance.getEntriesByType('resource').map((each) => each.name)"
     follows = [url for url in browser.run(script) if "follow=true" in url]
     assert any(not url.endswith("after=0") for url in follows)
+
+
+def test_hidden_tabs_leave_their_connections_to_the_one_in_front(
+    site: Site, browser: Browser
+) -> None:
+    job = site.submit(f"echo one; {site.until('more')}; echo two")
+    site.visit(f"jobs/{job}")
+    first = browser.driver.current_window_handle
+    # Each would hold two of the browser's six.
+    for _ in range(3):
+        browser.see("one", LOG)
+        browser.driver.switch_to.new_window("tab")
+        browser.open(f"{site.url}#/jobs/{job}")
+    site.open("more")
+    browser.see("one two", LOG)
+    for tab in set(browser.driver.window_handles) - {first}:
+        browser.driver.switch_to.window(tab)
+        browser.driver.close()
+    browser.driver.switch_to.window(first)
+    browser.see("succeeded", STATE)
+    browser.see("one two", LOG)
+
+
+def test_berth_dashboard_opens_a_server_that_has_no_port(server: Server, browser: Browser) -> None:
+    job = server.submit("--", "sh", "-c", "echo hello; sleep 600")
+    with server.spawn("dashboard", job, "--no-browser") as relay:
+        browser.open(read_until(relay.stdout, b"\n").decode().strip())
+        browser.see("hello", LOG)
+        browser.click("Cancel job")
+        browser.click("Cancel it")
+        browser.see("cancelled", STATE)
+        browser.click("Sign out")
+        assert browser.errors() == []
