@@ -1,27 +1,15 @@
 """The dashboard in Chromium: the map, the timeline, queues, pools and keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
-import pytest
-
-from harness import wait_for
+from harness import Server, wait_for
+from harness.agent import Agent
 from harness.browser import Browser
-from harness.dashboard import Site, serve
+from harness.dashboard import Site
+from harness.rest import Rest
 
 # The first two of the palette.
 SPEECH, VISION = "#5b8def", "#22b8a5"
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with Browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def site(browser: Browser) -> Iterator[Site]:
-    with serve(browser) as site:
-        yield site
 
 
 def middle_of(browser: Browser, color: str) -> tuple[float, float]:
@@ -74,7 +62,6 @@ def test_the_timeline_shows_why_a_job_waits_and_what_fits(site: Site, browser: B
     browser.point(right + 40, bottom)
     browser.see(f"{large} large speech", "[role=tooltip]")
 
-    browser.click("Time")
     browser.fill("GPUs", "2")
     browser.fill("Time", "30m")
     browser.see("1 node has such a gap")
@@ -109,6 +96,7 @@ def test_keys_alone_reach_everything(site: Site, browser: Browser) -> None:
     first = site.submit(name="first", gpus=1)
     site.submit(name="second", gpus=1)
     site.visit("cluster")
+    middle_of(browser, VISION)
     browser.see("2 of 8", ".stats")
     browser.press("m", "DOWN")
     browser.see("GPU type h100", "aside")
@@ -142,4 +130,22 @@ def test_keys_alone_reach_everything(site: Site, browser: Browser) -> None:
     dark = background()
     browser.open(site.url)
     assert background() == dark != light
+    assert browser.errors() == []
+
+
+def test_a_pool_that_loses_its_agent(
+    make_server: Callable[..., Server], make_agent: Callable[..., Agent], browser: Browser
+) -> None:
+    ports = ("--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0")
+    server = make_server(*ports, config={"pools": [{"name": "lab"}]})
+    agent = make_agent(server, "bench", pool="lab")
+    viewer = Rest(server).over_tcp("viewer", "bo")
+    browser.open(f"http://{viewer.address}/#token={viewer.token}&next=pools")
+    browser.see("lab healthy")
+    browser.see("bench working lab machine")
+    agent.stop()
+    browser.see("lab offline")
+    browser.see("bench disconnected")
+    browser.see("bench unreachable", ".nodes")
+    browser.click("Sign out")
     assert browser.errors() == []

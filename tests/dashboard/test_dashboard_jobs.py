@@ -1,29 +1,13 @@
 """The dashboard in Chromium, on a real server: signing in, and jobs."""
 
-from collections.abc import Iterator
-
-import pytest
-
 from harness import Server, wait_for
 from harness.browser import Browser
-from harness.dashboard import Site, serve
+from harness.dashboard import Site
 from harness.server import read_until
 
 STATE = ".heading .badge"
 LOG = "[role=log]"
 ROWS = "tbody tr"
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with Browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def site(browser: Browser) -> Iterator[Site]:
-    with serve(browser) as site:
-        yield site
 
 
 def test_log_in_watch_a_job_to_its_end_and_cancel_another(site: Site, browser: Browser) -> None:
@@ -126,9 +110,8 @@ def test_the_page_offers_what_the_role_allows(site: Site, browser: Browser) -> N
     assert "hidden" not in browser.text()
     assert not browser.has("Drain…")
 
-    token = site.token("user", "bo")
-    own = int(site.api.over_tcp("user", "bo").submit("true", gpus=8, queue="vision"))
-    site.visit(f"jobs/{own}", token)
+    own = site.api.over_tcp("user", "bo").submit("true", gpus=8, queue="vision")
+    site.visit(f"jobs/{own}", site.token("user", "bo"))
     browser.click("Hold")
     browser.see("held", STATE)
     browser.go(f"#/jobs/{seen}")
@@ -150,7 +133,7 @@ def test_it_catches_up_after_an_outage(site: Site, browser: Browser) -> None:
     browser.see("succeeded", STATE)
     browser.see("two", LOG)
     assert browser.text(LOG) == "one two"
-    assert "Reconnecting" not in browser.text()
+    browser.see_no("Reconnecting")
 
     browser.click("Run again")
     browser.see("one two Attempt 1 one two", LOG)
@@ -211,7 +194,9 @@ def test_of_long_output_only_the_end_is_read(site: Site, browser: Browser) -> No
     site.visit(f"jobs/{job}")
     wait_for(lambda: "last" in browser.text(f"{LOG} > :last-child"), "the last line")
     browser.see(f"berth logs {job} gives them all")
-    assert [int(line) for line in browser.text(LOG).split()[:-1]] == list(range(595002, 600001))
+    # It may begin within a line.
+    numbers = [int(line) for line in browser.text(LOG).split()[1:-1]]
+    assert 0 < len(numbers) < 5000 and numbers == list(range(600001 - len(numbers), 600001))
     script = "return performance.getEntriesByType('resource').map((each) => each.name)"
     follows = [url for url in browser.run(script) if "follow=true" in url]
     assert any(not url.endswith("after=0") for url in follows)

@@ -1,10 +1,7 @@
 """Simulated clusters in Chromium: the dashboard on berth demo, and berth simulate's page."""
 
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
-
-import pytest
 
 from harness import BUILD, wait_for
 from harness.browser import Browser
@@ -19,12 +16,6 @@ large,ada,red,8,10,600
 small,bo,blue,2,20,100
 none,bo,blue,0,30,100
 """
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with Browser(1280, 720) as browser:
-        yield browser
 
 
 def test_every_view_of_the_demo(browser: Browser) -> None:

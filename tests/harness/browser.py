@@ -4,6 +4,7 @@
 # mypy: allow-untyped-calls
 
 import base64
+import contextlib
 import importlib.util
 import os
 import shutil
@@ -140,6 +141,11 @@ class Browser:
         return found
 
     def click(self, name: str, within: str = "body") -> None:
+        from selenium.common import StaleElementReferenceException
+
+        # The page is live, and may replace what was found.
+        with contextlib.suppress(StaleElementReferenceException):
+            return self.control(name, within).click()
         self.control(name, within).click()
 
     def fill(self, name: str, text: str) -> None:
