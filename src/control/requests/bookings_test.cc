@@ -40,7 +40,7 @@ TEST_F(BookingsTest, AReservationFollowsTheWorkInItsWay) {
 
   const v1::Booking& promised = page.bookings(1);
   EXPECT_EQ(promised.state(), v1::Job::queued);
-  EXPECT_EQ(promised.start_time().seconds(), Job(reserved).estimate().start_time().seconds());
+  EXPECT_EQ(promised.start_time().seconds(), held.end_time().seconds());
   EXPECT_EQ(promised.end_time().seconds() - promised.start_time().seconds(), 7200);
   ASSERT_EQ(promised.seats_size(), 2);
   EXPECT_EQ(promised.seats(1).gpus(), 8);

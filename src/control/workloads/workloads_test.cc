@@ -123,6 +123,8 @@ TEST_F(WorkloadsTest, ALongerTimeLimitRespectsReservationsAndTheQueuesMaximum) {
   Started(3);
   limit_pod(90min);
   limit_pod(5h);
+  EXPECT_EQ(Job(3).warnings(0), "it keeps its old time limit");
+  caller_.role = Role::kOperator;
   EXPECT_THAT(Job(3).warnings(0), HasSubstr("5h would delay job 2"));
   limit_pod(11h);
   EXPECT_THAT(Job(3).warnings(0), HasSubstr("over its queue's maximum"));
