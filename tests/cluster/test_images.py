@@ -281,9 +281,12 @@ def test_the_chart_carries_a_registrys_certificate():
 def test_the_chart_grants_only_the_secrets_that_the_config_names():
     def rules(config):
         rendered = render({"config": config}, "-s", "templates/rbac.yaml").stdout
-        return [
+        lines = [
             line for line in rendered.splitlines() if "[secrets]" in line or "[namespaces]" in line
         ]
+        # A gang's own secret is made, and never read.
+        lines.remove('  - {apiGroups: [""], resources: [secrets], verbs: [create]}')
+        return lines
 
     assert rules({}) == []
     [rule] = rules({"queues": [{"name": "a", "secrets": "x, y", "pullSecrets": ["z"]}]})

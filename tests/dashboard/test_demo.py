@@ -74,6 +74,13 @@ def test_a_visitors_job_is_scheduled_and_never_executed(demo):
     assert demo.cli("wait", job, check=False).returncode == 130 and not trace.exists()
 
 
+def test_replicas_that_leave_their_port_to_berth_each_get_one(demo):
+    job = demo.rest.submit("sleep 500", replicas=2, port=0)
+    ranks = demo.rest.get(f"/v1/jobs/{job}/wait?ready=true")["ranks"]
+    assert len({rank["port"] for rank in ranks} - {0}) == 2
+    demo.cli("cancel", job)
+
+
 def test_search_finds_names_among_all_jobs(demo):
     everyone = [job for job in demo.jobs("--all") if "pretrain" in job["name"]]
     found = [job["id"] for job in demo.jobs("--search", "retrain")]

@@ -255,6 +255,16 @@ def test_a_gang_gives_its_addresses_by_rank_and_is_freed(client):
     assert states(client) == ["cancelled"]
 
 
+def test_a_gang_without_a_port_gives_its_hosts(client):
+    with client.gang(command="sleep 600") as gang:
+        assert gang.addresses == [gang.job.ranks[0].address] != [""]
+
+
+def test_text_that_cannot_be_encoded_is_invalid(client):
+    with pytest.raises(berth.InvalidError, match="surrogate"):
+        client.submit(command="echo \ud800")
+
+
 def test_a_gang_is_freed_whatever_goes_wrong(client):
     with pytest.raises(ZeroDivisionError), client.gang(WORKERS):
         print(1 / 0)
