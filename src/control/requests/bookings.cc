@@ -10,10 +10,11 @@
 namespace berth::control {
 namespace {
 
-// Where a page begins. It counts the jobs that the reader does not see, so as not to name them.
+// Where a page begins. Jobs that the reader does not see come last, and are only counted: their
+// place among the others, or after a number that the reader chose, would give their numbers away.
 struct BookingCursor {
   JobId last_seen = 0;
-  uint64_t unseen_since = 0;
+  uint64_t unseen = 0;
 };
 
 Result<BookingCursor> ParseCursor(std::string_view token) {
@@ -21,9 +22,9 @@ Result<BookingCursor> ParseCursor(std::string_view token) {
   const size_t dot = token.find('.');
   if (dot == std::string_view::npos) return NotAPageToken();
   const auto last_seen = ParseNumber<JobId>(token.substr(0, dot));
-  const auto unseen_since = ParseNumber<uint64_t>(token.substr(dot + 1));
-  if (!last_seen || !unseen_since) return NotAPageToken();
-  return BookingCursor{*last_seen, *unseen_since};
+  const auto unseen = ParseNumber<uint64_t>(token.substr(dot + 1));
+  if (!last_seen || !unseen) return NotAPageToken();
+  return BookingCursor{*last_seen, *unseen};
 }
 
 template <typename Devices>
@@ -95,37 +96,46 @@ Result<v1::ListBookingsResponse> ListBookings(const Principal& reader,
 
   v1::ListBookingsResponse page;
   page.set_event(controller.jobs().last_event());
-  uint64_t to_skip = cursor.unseen_since;
-  for (const JobId id : std::span(std::ranges::upper_bound(ids, cursor.last_seen), ids.end())) {
+  // Null unless it has a booking that is asked for. It is valid until the next call.
+  const auto find = [&](JobId id) -> const JobRecord* {
     controller.jobs().PackIfMany();
     const JobRecord* job = controller.jobs().Find(id);
-    if (job == nullptr) continue;
-    if (job->active() ? request.reserved() : !reservations.contains(id)) continue;
-    const bool seen = reader.Sees(job->definition.spec().queue());
-    if (!seen && chosen) continue;
-    if (!seen && to_skip > 0) {
-      --to_skip;
-      continue;
-    }
+    if (job == nullptr) return nullptr;
+    return (job->active() ? !request.reserved() : reservations.contains(id)) ? job : nullptr;
+  };
+  // Null if the page is full.
+  const auto add = [&](const JobRecord& job) -> v1::Booking* {
     if (std::cmp_equal(page.bookings_size(), PageSize(request.page_size()))) {
-      page.set_next_page_token(fmt::format("{}.{}", cursor.last_seen, cursor.unseen_since));
-      break;
+      page.set_next_page_token(fmt::format("{}.{}", cursor.last_seen, cursor.unseen));
+      return nullptr;
     }
-    v1::Booking& booking = *page.add_bookings();
-    booking.set_state(job->state());
-    booking.set_preemptible(job->definition.spec().preemptible());
-    if (job->active()) {
-      BookAttempt(*job, booking);
+    v1::Booking* booking = page.add_bookings();
+    booking->set_state(job.state());
+    booking->set_preemptible(job.definition.spec().preemptible());
+    if (job.active()) {
+      BookAttempt(job, *booking);
     } else {
-      BookReservation(*job, reservations.at(id), booking);
+      BookReservation(job, reservations.at(job.id), *booking);
     }
-    if (seen) {
-      NameBooking(*job, booking);
-      cursor = {.last_seen = id};
-      to_skip = 0;
-    } else {
-      ++cursor.unseen_since;
-    }
+    return booking;
+  };
+
+  for (const JobId id : std::span(std::ranges::upper_bound(ids, cursor.last_seen), ids.end())) {
+    const JobRecord* job = find(id);
+    if (job == nullptr || !reader.Sees(job->definition.spec().queue())) continue;
+    v1::Booking* booking = add(*job);
+    if (booking == nullptr) return page;
+    NameBooking(*job, *booking);
+    cursor.last_seen = id;
+  }
+  if (chosen || !reader.scope) return page;
+  uint64_t place = 0;
+  for (const JobId id : ids) {
+    const JobRecord* job = find(id);
+    if (job == nullptr || reader.Sees(job->definition.spec().queue())) continue;
+    if (place++ < cursor.unseen) continue;
+    if (add(*job) == nullptr) break;
+    ++cursor.unseen;
   }
   return page;
 }

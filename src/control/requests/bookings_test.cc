@@ -58,13 +58,16 @@ TEST_F(BookingsTest, OtherQueuesBookingsHaveNoNamesOnAnyPage) {
   }
   caller_.scope = std::make_shared<Scope>(Scope{.queues = {{"vision", Role::kUser}}});
 
-  EXPECT_THAT(BookedIds(R"("pageSize": 1)"), ElementsAre(0, 0, 3, 0, 0, 0, 7));
-  EXPECT_THAT(BookedIds(R"("pageSize": 4)"), ElementsAre(0, 0, 3, 0, 0, 0, 7));
+  EXPECT_THAT(BookedIds(R"("pageSize": 1)"), ElementsAre(3, 7, 0, 0, 0, 0, 0));
+  EXPECT_THAT(BookedIds(R"("pageSize": 4)"), ElementsAre(3, 7, 0, 0, 0, 0, 0));
   EXPECT_THAT(BookedIds(R"("jobId": [7, 1, 3, 3, 99])"), ElementsAre(3, 7));
-  const v1::ListBookingsResponse page = Bookings(R"({"pageSize": 2})");
-  EXPECT_EQ(page.next_page_token(), "0.2");
-  EXPECT_EQ(page.bookings(0).name() + page.bookings(0).queue() + page.bookings(0).owner(), "");
-  EXPECT_EQ(page.bookings(0).seats_size(), 1);
+  const v1::ListBookingsResponse page = Bookings(R"({"pageSize": 3})");
+  EXPECT_EQ(page.next_page_token(), "7.1");
+  EXPECT_EQ(page.bookings(2).name() + page.bookings(2).queue() + page.bookings(2).owner(), "");
+  EXPECT_EQ(page.bookings(2).seats_size(), 1);
+  // A token that is made up tells nothing of their numbers.
+  EXPECT_EQ(Bookings(R"({"pageToken": "4.0"})").bookings_size(), 6);
+  EXPECT_EQ(Bookings(R"({"pageToken": "5.0"})").bookings_size(), 6);
   EXPECT_THAT(Call(&Service::ListBookings, R"({"pageToken": "7"})").error().message,
               HasSubstr("not a page token"));
 }
