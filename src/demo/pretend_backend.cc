@@ -15,6 +15,9 @@ constexpr Duration kStartUp = std::chrono::seconds(1);
 // Each line is a write to the store. Training runs print less often the more of them there are.
 constexpr size_t kFewestTicksBetweenLines = 3;
 constexpr size_t kMostLinesPerTick = 40;
+// Replicas that leave their port to Berth get those after it.
+constexpr int kMasterPort = 20000;
+constexpr int kPorts = 40000;
 
 internal::Ended Stopped() {
   internal::Ended ended;
@@ -133,7 +136,8 @@ void PretendBackend::Begin(Attempt& attempt) {
     *event.mutable_started()->mutable_key() = start.key();
     event.mutable_started()->set_replica(i);
     event.mutable_started()->set_address(replica.node());
-    event.mutable_started()->set_port(role.port());
+    const int picked = role.has_port() ? kMasterPort + 1 + i % kPorts : kMasterPort;
+    event.mutable_started()->set_port(role.port() != 0 ? role.port() : picked);
     sink_(event);
     if (role.has_port()) {
       *event.mutable_ready()->mutable_key() = start.key();
