@@ -61,6 +61,7 @@ def test_the_timeline_shows_why_a_job_waits_and_what_fits(site: Site, browser: B
     browser.see("2 GPUs free A job of up to 5", "[role=tooltip]")
     browser.point(right + 40, bottom)
     browser.see(f"{large} large speech", "[role=tooltip]")
+    browser.see("Reserved from", "[role=tooltip]")
 
     browser.fill("GPUs", "2")
     browser.fill("Time", "30m")
@@ -77,6 +78,44 @@ def test_the_timeline_shows_why_a_job_waits_and_what_fits(site: Site, browser: B
     browser.press("j", "ENTER")
     browser.see(f"when job {running} reaches its time limit", "aside")
     assert browser.errors() == []
+
+
+def test_the_timeline_does_not_deny_room_that_the_scheduler_gives(
+    site: Site, browser: Browser
+) -> None:
+    full = site.submit(gpus=8, cpu=8, memory="1Gi")
+    site.server.wait(full, "running")
+    site.visit("timeline")
+    browser.go("#/timeline?gpus=0&time=10m&queue=speech")
+    browser.see("1 node has such a gap")
+    browser.click("Ask the scheduler")
+    browser.see("It would start now")
+
+    site.server.cli("cancel", full)
+    site.server.wait(full, "cancelled")
+    site.submit(gpus=6)
+    site.submit(queue="speech", gpus=8)
+    browser.go("#/timeline?gpus=2&time=10m&queue=vision")
+    browser.see("No node has such a gap now. A short job may also get room")
+    browser.click("Ask the scheduler")
+    browser.see("It would start now")
+    assert browser.errors() == []
+
+
+def test_gpus_that_an_unseen_job_hands_over_count_once(site: Site, browser: Browser) -> None:
+    hidden = site.submit(queue="speech", gpus=8)
+    site.submit(gpus=8)
+    site.visit("cluster", site.token("viewer", "bo", queues=["vision"]))
+    browser.see("Other work 8", "aside")
+    browser.run("""
+        const figure = document.querySelector(".stats strong");
+        window.shown = [figure.textContent];
+        new MutationObserver(() => shown.push(figure.textContent))
+            .observe(figure, { subtree: true, characterData: true, childList: true });
+    """)
+    site.server.cli("cancel", hidden)
+    browser.see("vision 8", "aside")
+    assert "200%" not in browser.run("return shown")
 
 
 def test_queues_and_pools(site: Site, browser: Browser) -> None:

@@ -70,6 +70,15 @@ def test_tokens_come_and_go(site: Site, browser: Browser) -> None:
     assert browser.run("return localStorage.length") == 0
 
 
+def test_a_refused_token_does_not_take_a_newer_one_with_it(site: Site, browser: Browser) -> None:
+    old = site.api.post("/v1/tokens", {"role": "viewer", "user": "bo"})
+    site.visit("jobs", old["secret"])
+    # As when another tab has signed in, and this one has not heard yet.
+    browser.run("localStorage['berth.token'] = arguments[0]", site.token())
+    site.api.call("DELETE", f"/v1/tokens/{old['token']['id']}")
+    browser.see("ada operator", ".bar")
+
+
 def test_names_and_output_stay_text(site: Site, browser: Browser) -> None:
     markup = "<img src=x id=planted onerror=alert(1)>"
     output = rf"{markup}\n\033[31mred\033[0m\n10%%\r100%%\r\nbell\a \342\200\256 \377\ncaf\303"
@@ -200,6 +209,17 @@ def test_of_long_output_only_the_end_is_read(site: Site, browser: Browser) -> No
     script = "return performance.getEntriesByType('resource').map((each) => each.name)"
     follows = [url for url in browser.run(script) if "follow=true" in url]
     assert any(not url.endswith("after=0") for url in follows)
+
+
+def test_a_line_goes_on_after_its_start_was_cut_off(site: Site, browser: Browser) -> None:
+    steps = ["printf 10%% >&2", site.until("more"), "seq 5100", site.until("end")]
+    job = site.submit("; ".join([*steps, r"printf '\rout of memory\n' >&2"]))
+    site.visit(f"jobs/{job}")
+    browser.see("10%", LOG)
+    site.open("more")
+    browser.see("5100", f"{LOG} > :last-child")
+    site.open("end")
+    browser.see("out of memory", f"{LOG} > :last-child")
 
 
 def test_hidden_tabs_leave_their_connections_to_the_one_in_front(

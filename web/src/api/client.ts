@@ -1,6 +1,6 @@
 // Calls of the REST API. Paths are relative, so a proxy may serve Berth below a prefix.
 
-import { signOut, token } from "./token";
+import { dropRefused, token } from "./token";
 import type { Error as ErrorBody } from "./types";
 
 const TIMEOUT_MS = 30_000;
@@ -29,9 +29,10 @@ export function toApiError(cause: unknown): ApiError {
   return cause instanceof ApiError ? cause : new ApiError("internal", String(cause));
 }
 
-function fromBody(body: ErrorBody): ApiError {
+/** `secret` is the token that the request had. */
+function fromBody(body: ErrorBody, secret: string): ApiError {
   const error = new ApiError(body.code, body.message, body.field, body.retryAfterSeconds);
-  if (error.code === "unauthenticated") signOut(error.message);
+  if (error.code === "unauthenticated") dropRefused(secret, error.message);
   return error;
 }
 
@@ -46,7 +47,8 @@ export function toSearch(query: Query): string {
 }
 
 async function send(path: string, query: Query, init: RequestInit): Promise<Response> {
-  const headers = { Authorization: `Bearer ${token.peek()}` };
+  const secret = token.peek();
+  const headers = { Authorization: `Bearer ${secret}` };
   const reply = await fetch(`v1/${path}${toSearch(query)}`, {
     ...init,
     headers,
@@ -54,7 +56,7 @@ async function send(path: string, query: Query, init: RequestInit): Promise<Resp
   }).catch(unreachable);
   if (reply.ok) return reply;
   const body: ErrorBody | undefined = await reply.json().catch(() => undefined);
-  if (body?.code) throw fromBody(body);
+  if (body?.code) throw fromBody(body, secret);
   // It is a proxy that answered.
   throw new ApiError("unavailable", `the answer was HTTP ${reply.status}`);
 }
@@ -92,6 +94,7 @@ export async function* stream<T>(
   query: Query,
   signal: AbortSignal,
 ): AsyncGenerator<T[]> {
+  const secret = token.peek();
   const { body } = await send(path, query, { signal });
   if (!body) unreachable();
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
@@ -106,7 +109,7 @@ export async function* stream<T>(
       const messages = lines.filter(Boolean).map((line) => JSON.parse(line));
       const failure = messages.at(-1)?.error && messages.pop().error;
       if (messages.length > 0) yield messages;
-      if (failure) throw fromBody(failure);
+      if (failure) throw fromBody(failure, secret);
     }
   } finally {
     reader.cancel().catch(() => {});

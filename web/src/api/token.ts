@@ -19,6 +19,14 @@ export function signOut(why = ""): void {
   token.value = "";
 }
 
+/** The refusal may come after a sign-in with another token, in this tab or in another. */
+export function dropRefused(secret: string, why: string): void {
+  if (secret !== token.peek()) return;
+  const stored = recall("token");
+  if (stored && stored !== secret) token.value = stored;
+  else signOut(why);
+}
+
 addEventListener("storage", (event) => {
   if (event.key === "berth.token") token.value = recall("token");
 });

@@ -23,6 +23,11 @@ export function shareOf(seat: BookingSeat): number {
   return seat.gpus / Math.max(seat.devices.length, 1);
 }
 
+/** Whether they cannot both be held. */
+function clash(a: BookingSeat, b: BookingSeat): boolean {
+  return shareOf(a) + shareOf(b) > 1.0005 && a.devices.some((each) => b.devices.includes(each));
+}
+
 /** For each GPU, the share that is in use. */
 export function useOfGpus(host: Host): number[] {
   const use = host.foreign.slice();
@@ -92,6 +97,8 @@ export class Hosts {
     for (const seat of booking.seats) {
       const host = this.byName.get(seat.node);
       if (!host) continue;
+      // No event tells of the end of a single replica, or of a job that the caller does not see.
+      host.running = host.running.filter((hold) => !clash(hold.seat, seat));
       host.running.push({ booking, seat });
       for (const device of seat.devices) host.foreign[device] = 0;
     }

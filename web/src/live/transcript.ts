@@ -5,6 +5,7 @@ import { printable } from "../ui/format";
 
 export const MOST_LINES = 5000;
 const LONGEST_LINE = 4000;
+const NEWLINE = 10;
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it finds
 const ESCAPE_SEQUENCES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)/g;
@@ -65,11 +66,13 @@ export class Transcript {
     this.attempt = Math.max(last, from.attempt);
     const key = [from.index, from.attempt, from.role, from.rank, from.stream].join();
     const writer = this.writers.get(key) ?? { decoder: new TextDecoder(), raw: "" };
-    const parts = writer.decoder.decode(toBytes(data), { stream: true }).split("\n");
+    const bytes = toBytes(data);
+    const parts = writer.decoder.decode(bytes, { stream: true }).split("\n");
     parts.forEach((part, at) => {
       const ends = at < parts.length - 1;
       if (!ends && !part) return;
-      if (!writer.line) {
+      // A progress bar's line may have been cut off by others' lines.
+      if (!writer.line || writer.line.number < (this.lines[0]?.number ?? 0)) {
         writer.line = { number: this.count++, from, text: "" };
         this.lines.push(writer.line);
       }
@@ -77,7 +80,8 @@ export class Transcript {
       writer.line.text = toText(writer.raw);
       if (ends) Object.assign(writer, { line: undefined, raw: "" });
     });
-    this.writers.set(key, writer);
+    if (bytes.at(-1) === NEWLINE) this.writers.delete(key);
+    else this.writers.set(key, writer);
     if (this.lines.length > MOST_LINES) {
       this.lines = this.lines.slice(-MOST_LINES);
       this.cut = true;

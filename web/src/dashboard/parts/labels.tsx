@@ -100,9 +100,10 @@ export function describeEstimate({ startTime, promised }: Estimate): string {
   return startTime ? `${promised ? "by" : "about"} ${clockTime(startTime)}` : "";
 }
 
+/** A reservation's start is no promise: the work in its way also has its grace to stop. */
 export function BookingTip({ booking }: { booking: Booking }): JSX.Element {
   const { startTime, endTime, state } = booking;
-  const start = startTime ? `by ${clockTime(startTime)}` : "when work without a time limit ends";
+  const start = startTime ? clockTime(startTime) : "when work without a time limit ends";
   const end = endTime ? `${clockTime(endTime)} at the latest` : "it ends: it has no time limit";
   return (
     <>
@@ -112,7 +113,7 @@ export function BookingTip({ booking }: { booking: Booking }): JSX.Element {
           .filter(Boolean)
           .join(" · ")}
       </div>
-      <div>{state === "queued" ? `Reserved: starts ${start}` : `Runs until ${end}`}</div>
+      <div>{state === "queued" ? `Reserved from ${start}` : `Runs until ${end}`}</div>
     </>
   );
 }

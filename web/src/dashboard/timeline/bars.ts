@@ -64,7 +64,7 @@ export function toLane(host: Host, look: Look): Lane<Item> {
   const gpus = node.gpus.length;
   const strip = gpus > 0 ? Math.max(look.strip, Math.ceil(LEAST_HEIGHT / gpus)) : 0;
   const cpuOnly = ({ seat }: Hold): boolean => seat.devices.length === 0;
-  const hasCpuWork = running.some(cpuOnly) || reserved.some(cpuOnly);
+  const hasCpuWork = running.some(cpuOnly) || reserved.some(cpuOnly) || look.wish?.gpus === 0;
   const cpuHeight = gpus === 0 ? 8 * look.strip : hasCpuWork ? 2 * look.strip : 0;
   const ofCpus = (cpu: number): number => Math.min(cpu / (node.capacity.cpu || 1), 1) * cpuHeight;
 
@@ -101,7 +101,7 @@ export function toLane(host: Host, look: Look): Lane<Item> {
     const bounded = ({ from, until }: Gap): boolean =>
       until < Infinity && (from === now || until - from > MINUTE);
     const gaps = wish ? gapsFor(wish, host, now) : gapsOf(host, now).filter(bounded);
-    let left = wish?.gpus || Infinity;
+    let left = wish?.gpus ?? Infinity;
     return gaps.flatMap((gap) => {
       const to = wish ? now + wish.ms : gap.until;
       const bar = {
@@ -112,9 +112,9 @@ export function toLane(host: Host, look: Look): Lane<Item> {
         look: "dashed" as const,
         label: wish ? "Fits here" : `Free for ${roughDuration(to - gap.from)}`,
       };
-      if (gpus === 0) {
-        const top = ofCpus(sum(running, ({ seat }) => seat.cpu));
-        return { ...bar, top, height: cpuHeight - top };
+      if (gap.devices.length === 0) {
+        const taken = ofCpus(sum(running.filter(cpuOnly), ({ seat }) => seat.cpu));
+        return { ...bar, top: gpus * strip + taken, height: cpuHeight - taken };
       }
       const devices = gap.devices.slice(0, left);
       left -= devices.length;

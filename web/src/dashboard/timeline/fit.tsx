@@ -64,16 +64,21 @@ function Ask({ queues, wish }: { queues: string[]; wish: Wish }): JSX.Element {
   );
 }
 
-export function Fit(props: { caller: Server; wish?: Wish; nodes: number }): JSX.Element {
+export function Fit(props: {
+  caller: Server;
+  wish?: Wish;
+  nodes: number;
+  /** Whether some reservation has no time yet. */
+  untimed: boolean;
+}): JSX.Element {
   const { gpus = "", time = "" } = route.value.params;
-  const { caller, wish, nodes } = props;
+  const { caller, wish, nodes, untimed } = props;
   const queues = leafQueues.value
     .map(({ name }) => name)
     .filter((name) => maySubmitTo(caller, name));
   return (
     <Card class="panel" title="Would a job fit?">
       <div class="row wish">
-        {" "}
         <Field label="GPUs" placeholder="1" value={gpus} onChange={(gpus) => setParams({ gpus })} />
         <span class="muted">GPUs for</span>
         <Field
@@ -87,7 +92,14 @@ export function Fit(props: { caller: Server; wish?: Wish; nodes: number }): JSX.
         <p>
           {nodes > 0 ? <strong>{count(nodes, "node")}</strong> : "No node"}{" "}
           {nodes > 1 ? "have" : "has"} such a gap now.{" "}
-          {nodes > 0 && <span class="muted">Quotas, CPUs and memory may still keep it out.</span>}
+          {nodes > 0 && (
+            <span class="muted">Pools, quotas, CPUs and memory may still keep it out.</span>
+          )}{" "}
+          {untimed && (
+            <span class="muted">
+              A short job may also get room that is reserved behind work with no time limit.
+            </span>
+          )}
         </p>
       ) : (
         <p class="muted">

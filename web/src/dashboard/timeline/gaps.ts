@@ -4,7 +4,7 @@ import type { Hold, Host } from "../../live/hosts";
 import { sum } from "../../ui/format";
 
 export interface Gap {
-  /** Whole GPUs. On a node that has none, the gap is the CPUs that are free now. */
+  /** Whole GPUs. With none, the gap is CPUs that are free now. */
   devices: number[];
   cpu: number;
   from: number;
@@ -19,12 +19,26 @@ export interface Wish {
 }
 
 /** A reservation that has no time yet leaves no gap that can be counted on. */
-export function gapsOf({ node, running, reserved, foreign }: Host, now: number): Gap[] {
+function firstStart(holds: Hold[], now: number): number {
+  return Math.min(
+    ...holds.map(({ booking: { startTime } }) => (startTime ? Date.parse(startTime) : now)),
+  );
+}
+
+/** Those that are free now, and then those of them that no reservation needs. */
+function cpuGaps({ node, running, reserved }: Host, now: number): Gap[] {
+  const free = (node.capacity.cpu ?? 0) - sum(running, ({ seat }) => seat.cpu);
+  const spare = free - sum(reserved, ({ seat }) => seat.cpu);
+  return [
+    { devices: [], cpu: free, from: now, until: firstStart(reserved, now) },
+    { devices: [], cpu: spare, from: now, until: Infinity },
+  ].filter(({ cpu, until }) => node.state === "ready" && cpu > 0.001 && until > now);
+}
+
+export function gapsOf(host: Host, now: number): Gap[] {
+  const { node, running, reserved, foreign } = host;
   if (node.state !== "ready") return [];
-  const firstStart = (holds: Hold[]): number =>
-    Math.min(
-      ...holds.map(({ booking: { startTime } }) => (startTime ? Date.parse(startTime) : now)),
-    );
+  if (node.gpus.length === 0) return cpuGaps(host, now).slice(0, 1);
   const lastEnd = (holds: Hold[]): number =>
     Math.max(
       now,
@@ -33,13 +47,10 @@ export function gapsOf({ node, running, reserved, foreign }: Host, now: number):
       ),
     );
   const gaps: Gap[] = [];
-  const cpu = (node.capacity.cpu ?? 0) - sum(running, ({ seat }) => seat.cpu);
-  if (node.gpus.length === 0 && cpu > 0.001)
-    gaps.push({ devices: [], cpu, from: now, until: firstStart(reserved) });
   node.gpus.forEach((_, device) => {
     if (foreign[device]) return;
     const there = ({ seat }: Hold): boolean => seat.devices.includes(device);
-    const [from, until] = [lastEnd(running.filter(there)), firstStart(reserved.filter(there))];
+    const [from, until] = [lastEnd(running.filter(there)), firstStart(reserved.filter(there), now)];
     const alike = gaps.find((gap) => gap.from === from && gap.until === until);
     if (alike) alike.devices.push(device);
     else gaps.push({ devices: [device], cpu: 0, from, until });
@@ -47,10 +58,10 @@ export function gapsOf({ node, running, reserved, foreign }: Host, now: number):
   return gaps.filter(({ from, until }) => from < until);
 }
 
-/** The node's gaps that together hold it from now on. It goes by GPUs and time alone. */
+/** The node's gaps that together hold it from now on. Any free CPU does for no GPUs. */
 export function gapsFor(wish: Wish, host: Host, now: number): Gap[] {
-  const long = gapsOf(host, now).filter(
-    ({ from, until }) => from === now && until >= now + wish.ms,
-  );
+  const isLong = ({ from, until }: Gap): boolean => from === now && until >= now + wish.ms;
+  if (wish.gpus === 0) return cpuGaps(host, now).filter(isLong).slice(0, 1);
+  const long = gapsOf(host, now).filter(isLong);
   return sum(long, ({ devices }) => devices.length) >= wish.gpus ? long : [];
 }

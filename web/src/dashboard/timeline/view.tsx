@@ -210,7 +210,12 @@ function Timeline({ caller, hosts }: { caller: Server; hosts: Hosts }): JSX.Elem
         {job ? (
           <JobPanel answer={answer} />
         ) : (
-          <Fit caller={caller} wish={wish} nodes={wish ? found.filter(holdsWish).length : 0} />
+          <Fit
+            caller={caller}
+            wish={wish}
+            nodes={wish ? found.filter(holdsWish).length : 0}
+            untimed={hosts.reservations.some(({ startTime }) => !startTime)}
+          />
         )}
         <Waiting hosts={hosts} />
       </aside>

@@ -59,7 +59,7 @@ export function Waiting({ hosts }: { hosts: Hosts }): JSX.Element {
                 id={booking.jobId}
                 queue={booking.queue}
                 name={bookingName(booking)}
-                start={booking.startTime && `by ${clockTime(booking.startTime)}`}
+                start={booking.startTime && `from ${clockTime(booking.startTime)}`}
                 note={`${bookingSize(booking)} · has a reservation`}
               />
             ))}
