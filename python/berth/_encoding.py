@@ -59,7 +59,11 @@ def to_json(plain: object) -> bytes:
 
 
 def to_utf8(text: str) -> bytes:
-    return text.translate(_RAW_BYTES).encode()
+    try:
+        return text.translate(_RAW_BYTES).encode()
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise InvalidError(f"{half!r} is half of a surrogate pair: give whole characters") from None
 
 
 @functools.cache

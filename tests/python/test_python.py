@@ -255,9 +255,10 @@ def test_a_gang_gives_its_addresses_by_rank_and_is_freed(client):
     assert states(client) == ["cancelled"]
 
 
-def test_a_gang_without_a_port_gives_its_hosts(client):
-    with client.gang(command="sleep 600") as gang:
-        assert gang.addresses == [gang.job.ranks[0].address] != [""]
+def test_a_gang_without_a_port_gives_the_master_port(client):
+    with client.gang(command="echo $MASTER_PORT; sleep 600") as gang:
+        port = next(client.logs(gang.job, follow=True))
+        assert gang.addresses == [f"{gang.job.ranks[0].address}:{port}"]
 
 
 def test_text_that_cannot_be_encoded_is_invalid(client):
