@@ -3,7 +3,6 @@
 
 import argparse
 import contextlib
-import os
 import statistics
 import sys
 import time
@@ -13,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from harness import BUILD, Server, wait_for  # noqa: E402
 from harness.agent import Agent, agents_of, grpc_address, join_token  # noqa: E402
+from harness.processes import cpu_seconds  # noqa: E402
 
 # More at once would only measure how slowly one machine starts processes.
 AGENTS_PER_WAVE = 25
@@ -27,11 +27,6 @@ def pid_of(program: Server | Agent) -> int:
 def mebibytes(pid: int, field: str) -> float:
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def count_ready(server: Server) -> int:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from agents import cpu_seconds  # noqa: E402
-
 from harness.browser import Browser  # noqa: E402
 from harness.demo import Demo, serve  # noqa: E402
+from harness.processes import cpu_seconds  # noqa: E402
 
 # Each has its route, and what is there once it has loaded.
 VIEWS = {

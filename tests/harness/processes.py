@@ -1,5 +1,6 @@
-"""A job whose processes are hard to end, and ways to see whether they have ended."""
+"""A job whose processes are hard to end, and ways to see what processes do."""
 
+import os
 from pathlib import Path
 
 from harness.server import wait_for
@@ -30,3 +31,8 @@ def alive(pids: list[int]) -> list[int]:
             return False
 
     return [pid for pid in pids if runs(pid)]
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
