@@ -204,9 +204,9 @@ class GrpcCall final : public Call {
         authorization_(std::move(authorization)) {}
 
   ~GrpcCall() override {
-    if (answer_bytes_ > 0 && (unread_[authorization_] -= answer_bytes_) == 0) {
-      unread_.erase(authorization_);
-    }
+    if (answer_bytes_ == 0) return;
+    unread_[authorization_] -= answer_bytes_;
+    if (unread_[authorization_] == 0) unread_.erase(authorization_);
   }
 
   // It is dropped once the call is over, whether or not the client takes the rest.

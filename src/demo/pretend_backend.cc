@@ -180,7 +180,7 @@ void PretendBackend::Finish(uint64_t job) {
   ended.set_cause(ending.cause);
   ended.set_exit_code(ending.exit_code);
   if (!is_live()) ended.set_time_micros(EndOf(attempt).time_since_epoch().count());
-  End(job, std::move(ended));
+  End(job, ended);
 }
 
 void PretendBackend::End(uint64_t job, internal::Ended first) {

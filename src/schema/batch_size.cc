@@ -27,7 +27,8 @@ Result<> CheckBatchSize(const v1::SubmitJobsRequest& request) {
       return Invalid("a job with its environment is at most {}: pass its data in a file",
                      FormatBytes(kLargestJobBytes));
     }
-    if ((batch_bytes += bytes) > kLargestBatchBytes) {
+    batch_bytes += bytes;
+    if (batch_bytes > kLargestBatchBytes) {
       return Invalid(
           "the jobs of a batch, each with your environment, are at most {} together: send several "
           "batches, or submit an array",

@@ -17,7 +17,7 @@ namespace {
 
 namespace protobuf = google::protobuf;
 
-class RandomFiller {
+class RandomFiller {  // NOLINT(*-msc*, bugprone-random-generator-seed)
  public:
   void Fill(protobuf::Message& message, int depth = 0) {
     if (auto* time = dynamic_cast<protobuf::Timestamp*>(&message)) {

@@ -107,7 +107,7 @@ TEST_P(StoreTest, KeepsTheLastOfAJobsRowsInOneBatch) {
 }
 
 TEST_P(StoreTest, TakesAnyBytesAsNamesAndKeepsThemApart) {
-  std::mt19937 random;
+  std::mt19937 random(1);  // NOLINT(*-msc*, bugprone-random-generator-seed)
   std::string long_name;
   while (long_name.size() < 20'000) long_name += std::to_string(random());
   const std::vector<std::string> names = {"a",
@@ -182,7 +182,7 @@ TEST_P(StoreTest, PutsANoticeThatEveryReaderSeesInPlaceOfACut) {
 // The two tests below compare with MemoryStore, which only filters a list.
 
 TEST_P(StoreTest, FindsTheSameJobsAsAPlainSearch) {
-  std::mt19937 random;
+  std::mt19937 random(1);  // NOLINT(*-msc*, bugprone-random-generator-seed)
   const auto pick = [&](auto... options) {
     return std::array{options...}[random() % sizeof...(options)];
   };
@@ -221,7 +221,7 @@ TEST_P(StoreTest, FindsTheSameJobsAsAPlainSearch) {
 }
 
 TEST_P(StoreTest, FindsTheSameAuditRowsAsAPlainSearch) {
-  std::mt19937 random;
+  std::mt19937 random(1);  // NOLINT(*-msc*, bugprone-random-generator-seed)
   const auto pick = [&](auto... options) {
     return std::array{options...}[random() % sizeof...(options)];
   };

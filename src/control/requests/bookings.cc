@@ -75,24 +75,37 @@ void NameBooking(const JobRecord& job, v1::Booking& booking) {
   if (job.is_task()) *booking.mutable_task() = job.definition.task();
 }
 
+using Reservations = std::map<JobId, core::SavedReservation>;
+
+Reservations StandingReservations(core::Scheduler& scheduler) {
+  Reservations reservations;
+  for (core::SavedReservation& reservation : scheduler.ExportReservations()) {
+    if (!reservation.lapsed) reservations.emplace(reservation.job, std::move(reservation));
+  }
+  return reservations;
+}
+
+// Ascending.
+std::vector<JobId> JobsThatMayBeBooked(const v1::ListBookingsRequest& request,
+                                       const Attempts& attempts, const Reservations& reservations) {
+  std::vector<JobId> ids(request.job_id().begin(), request.job_id().end());
+  if (ids.empty()) {
+    if (!request.reserved()) ids = attempts.Ids();
+    for (const auto& [id, reservation] : reservations) ids.push_back(id);
+  }
+  std::ranges::sort(ids);
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  return ids;
+}
+
 }  // namespace
 
 Result<v1::ListBookingsResponse> ListBookings(const Principal& reader,
                                               const v1::ListBookingsRequest& request,
                                               Controller& controller) {
   BERTH_ASSIGN(BookingCursor cursor, ParseCursor(request.page_token()));
-  std::map<JobId, core::SavedReservation> reservations;
-  for (core::SavedReservation& reservation : controller.scheduler().ExportReservations()) {
-    if (!reservation.lapsed) reservations.emplace(reservation.job, std::move(reservation));
-  }
-  const bool chosen = !request.job_id().empty();
-  std::vector<JobId> ids(request.job_id().begin(), request.job_id().end());
-  if (!chosen) {
-    if (!request.reserved()) ids = controller.attempts().Ids();
-    for (const auto& [id, reservation] : reservations) ids.push_back(id);
-  }
-  std::ranges::sort(ids);
-  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  const Reservations reservations = StandingReservations(controller.scheduler());
+  const std::vector<JobId> ids = JobsThatMayBeBooked(request, controller.attempts(), reservations);
 
   v1::ListBookingsResponse page;
   page.set_event(controller.jobs().last_event());
@@ -128,7 +141,7 @@ Result<v1::ListBookingsResponse> ListBookings(const Principal& reader,
     NameBooking(*job, *booking);
     cursor.last_seen = id;
   }
-  if (chosen || !reader.scope) return page;
+  if (!request.job_id().empty() || !reader.scope) return page;
   uint64_t place = 0;
   for (const JobId id : ids) {
     const JobRecord* job = find(id);
