@@ -23,7 +23,7 @@ bool IsLoopbackHost(const std::string& host) {
 
 Result<std::string> HostOf(std::string_view address) {
   const size_t colon = address.rfind(':');
-  const std::string host(address.substr(0, colon));
+  std::string host(address.substr(0, colon));
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (colon == std::string::npos || host.empty() || (host.contains(':') && !bracketed) ||
       host.contains('/') || ParseNumber<uint16_t>(address.substr(colon + 1)).value_or(0) == 0) {

@@ -183,7 +183,7 @@ void PretendBackend::Finish(uint64_t job) {
   End(job, ended);
 }
 
-void PretendBackend::End(uint64_t job, internal::Ended first) {
+void PretendBackend::End(uint64_t job, const internal::Ended& first) {
   const internal::Start start = std::move(attempts_.extract(job).mapped().start);
   const bool succeeds = first.has_exit_code() && first.exit_code() == 0;
   internal::Ended other = succeeds ? first : Stopped();

@@ -51,7 +51,7 @@ class PretendBackend final : public control::Backend {
   void PrintProgress(Attempt& attempt);
   void Finish(uint64_t job);
   // `first` is the end of one replica. The others succeed if it does, and else are stopped.
-  void End(uint64_t job, internal::Ended first);
+  void End(uint64_t job, const internal::Ended& first);
 
   Loop& loop_;
   const Cluster cluster_;

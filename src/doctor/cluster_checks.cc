@@ -143,7 +143,9 @@ struct NodeSurvey {
 
 Result<NodeSurvey> SurveyNodes(kube::Client& client, const v1::KubernetesConfig& config) {
   std::vector<std::string> terms;
-  for (const auto& [key, value] : config.node_selector()) terms.push_back(key + "=" + value);
+  for (const auto& [key, value] : config.node_selector()) {
+    terms.push_back(fmt::format("{}={}", key, value));
+  }
   NodeSurvey survey;
   std::string next;
   do {

@@ -109,11 +109,13 @@ class Charter {
   // step.
   void ChoosePeriod(double centre) {
     const double whole = axes_.step() * axes_.steps();
-    for (double length = whole; length > axes_.step() / 100; length *= 0.8) {
+    double length = whole;
+    while (length > axes_.step() / 100) {
       axes_.set_runs_from_seconds(std::clamp(centre - length / 2, 0.0, whole - length));
       axes_.set_runs_until_seconds(axes_.runs_from_seconds() + length);
       const auto fits = [this](const Stays& all) { return InPeriod(all).size() <= kMostRuns; };
       if (std::ranges::all_of(stays_, fits)) return;
+      length *= 0.8;
     }
   }
 

@@ -25,12 +25,12 @@ void Check(const MemoryFile& trace, const MemoryFile& cluster, Mode mode) {
 }
 
 void Read(std::string_view bytes) {
-  static const MemoryFile kTrace("1 0 0 10 1 -1 -1 1 20 -1 1 1 1 1 1 1 -1 -1\n");
-  static const MemoryFile kCluster("nodes: [{count: 2, cpu: 64, memory: 256Gi, gpus: 8}]");
+  static const MemoryFile good_trace("1 0 0 10 1 -1 -1 1 20 -1 1 1 1 1 1 1 -1 -1\n");
+  static const MemoryFile good_cluster("nodes: [{count: 2, cpu: 64, memory: 256Gi, gpus: 8}]");
   const MemoryFile input(bytes);
   const Mode mode = bytes.size() % 2 == 0 ? Mode::kTimed : Mode::kFill;
-  Check(input, kCluster, mode);
-  Check(kTrace, input, mode);
+  Check(input, good_cluster, mode);
+  Check(good_trace, input, mode);
 }
 
 }  // namespace

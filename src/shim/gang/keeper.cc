@@ -66,7 +66,7 @@ class Keeper {
 
  private:
   std::string Localized(const std::string& text) const {
-    const std::string local = Replaced(text, order_.gang_folder, briefing_.folder);
+    std::string local = Replaced(text, order_.gang_folder, briefing_.folder);
     if (!briefing_.card.synced) return local;
     return Replaced(local, order_.start_folder, briefing_.start_folder);
   }

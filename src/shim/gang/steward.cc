@@ -24,8 +24,9 @@ void Steward::Admit(Wire wire, const Packet& first) {
   }
   std::optional<Seat> seat = Unpacked<Seat>(first.data);
   if (!seat || seat->rank >= members_.size() || seat->port == 0) return;
-  if (members_[seat->rank].port == 0) --missing_;
-  members_[seat->rank] = *std::move(seat);
+  Seat& member = members_[seat->rank];
+  if (member.port == 0) --missing_;
+  member = *std::move(seat);
   joined_.push_back(std::move(wire));
 }
 
