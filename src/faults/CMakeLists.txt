@@ -20,6 +20,8 @@ berth_test(faults
 
 # Addresses and hash seeds differ only between processes.
 add_test(NAME faults_replay
-  COMMAND bash -c "for seed in {0..9}; do cmp <($0 --replay $seed) <($0 --replay $seed) || exit; done"
+  COMMAND bash -c "set -e; for seed in {0..9}; do
+                     first=$($0 --replay $seed); second=$($0 --replay $seed); [[ $first == \"$second\" ]]
+                   done"
           $<TARGET_FILE:fault_sim>)
 add_test(NAME planted_bugs_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-bugs --check)

@@ -49,7 +49,8 @@ AgentHost::AgentHost(Stage& stage, ServerHost& server, const std::string& name, 
     : Host(stage, name, std::make_unique<Site>(stage, name, nodes), Kind::kAgentCrash),
       server_(server),
       pool_(std::move(pool)),
-      route_{.latency = stage.dice.Among<Duration>({200us, 5ms, 80ms})} {}
+      route_(std::make_shared<Route>(
+          Route{.latency = stage.dice.Among<Duration>({200us, 5ms, 80ms})})) {}
 
 AgentHost::~AgentHost() = default;
 
@@ -65,7 +66,7 @@ void AgentHost::Break(Kind how) {
 
 void AgentHost::Partition(Duration length) {
   stage().Note(name(), "is cut off for {}", FormatDuration(length));
-  route_.blocked_until = std::max(route_.blocked_until, stage().now() + length);
+  route_->blocked_until = std::max(route_->blocked_until, stage().now() + length);
   stage().Lasts(length, [] {});
 }
 

@@ -32,7 +32,7 @@ class AgentHost final : public Host {
 
   ServerHost& server_;
   std::string pool_;
-  Route route_;
+  std::shared_ptr<Route> route_;
   // The latest.
   std::shared_ptr<Link> link_;
   remote::wire::Identity identity_;

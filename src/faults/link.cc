@@ -42,8 +42,8 @@ std::unique_ptr<remote::Pipe> Link::Plug(size_t end, Process& process) {
 
 void Link::Carry(size_t end, Task task) {
   Duration& arrival = ends_.at(end).last_arrival;
-  const Duration leaves = std::max(stage_.now(), route_.blocked_until);
-  arrival = std::max(arrival, leaves + stage_.Between(route_.latency, 2 * route_.latency));
+  const Duration leaves = std::max(stage_.now(), route_->blocked_until);
+  arrival = std::max(arrival, leaves + stage_.Between(route_->latency, 2 * route_->latency));
   stage_.timeline.After(arrival - stage_.now(),
                         [self = shared_from_this(), end, task = std::move(task)] {
                           if (!self->ends_.at(end).deaf) task();

@@ -23,7 +23,8 @@ class Link : public std::enable_shared_from_this<Link> {
   static constexpr size_t kAgentEnd = 0;
   static constexpr size_t kServerEnd = 1;
 
-  Link(Stage& stage, const Route& route) : stage_(stage), route_(route) {}
+  Link(Stage& stage, std::shared_ptr<const Route> route)
+      : stage_(stage), route_(std::move(route)) {}
 
   std::unique_ptr<remote::Pipe> Plug(size_t end, Process& process);
   // Runs `task` when something that is sent to that end now would arrive, if it does.
@@ -49,7 +50,8 @@ class Link : public std::enable_shared_from_this<Link> {
   void Deliver(size_t end);
 
   Stage& stage_;
-  const Route& route_;
+  // Shared, since the server's end may outlive the agent.
+  std::shared_ptr<const Route> route_;
   std::array<End, 2> ends_;
 };
 

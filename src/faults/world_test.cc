@@ -31,6 +31,7 @@ TEST(Worlds, PassEveryCheckerAndShowEveryKindOfFaultAndOutcome) {
 TEST(Worlds, DependOnNothingButTheirSeeds) {
   constexpr uint64_t kSeeds = 20;
   std::vector<std::string> traces;
+  traces.reserve(kSeeds);
   for (uint64_t seed = 0; seed < kSeeds; ++seed) traces.push_back(TraceOf(seed));
   EXPECT_NE(traces[0], traces[1]);
   for (uint64_t seed = kSeeds; seed-- > 0;) {
