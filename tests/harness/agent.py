@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.daemon import Config, Daemon
-from harness.server import BUILD, Server, wait_for
+from harness.server import Server, berthd_for, wait_for
 
 MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
 
@@ -61,7 +61,8 @@ class Agent(Daemon):
         self.server = server
         self.name = name
         self.token = join_token(server, pool) if token is None else token
-        self.command = [*prefix, BUILD / "berthd", "agent", "--state", self.state, "--name", name]
+        berthd = berthd_for(arguments, config)
+        self.command = [*prefix, berthd, "agent", "--state", self.state, "--name", name]
         self.command += ["--server", address or grpc_address(server), *arguments]
         is_machine = not {"--kubeconfig", "--backend"} & set(arguments)
         if is_machine and single_user and "--shared" not in arguments:

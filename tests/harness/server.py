@@ -17,8 +17,6 @@ from harness.daemon import Config, Daemon
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", REPOSITORY / "build/release")).resolve()
-# Only a sanitized build has this folder, whose shim is the usual static one.
-FOR_PODS = BUILD / "for-pods" if (BUILD / "for-pods").exists() else BUILD
 END_STATES = ("succeeded", "failed", "cancelled")
 # No server or agent of a test uses this machine's container engine, unless its config names one.
 os.environ["BERTH_CONTAINER_ENGINE"] = "none"
@@ -50,6 +48,13 @@ def read_until(pipe: IO[bytes], wanted: bytes) -> bytes:
     return seen
 
 
+def berthd_for(arguments: Sequence[str | Path], config: Config | None) -> Path:
+    """Images need a static shim, which a sanitized build keeps in a folder apart."""
+    apart = BUILD / "static-shim"
+    uses_images = "--kubeconfig" in arguments or "containers" in str(config)
+    return (apart if uses_images and apart.exists() else BUILD) / "berthd"
+
+
 class Server(Daemon):
     """Runs `PREFIX berthd server --state STATE --single-user ARGUMENTS` from `start` or `with`.
 
@@ -67,8 +72,8 @@ class Server(Daemon):
     ) -> None:
         super().__init__(Path(tempfile.mkdtemp(prefix="berth-", dir=parent)), env)
         self.socket = self.state / "berth.sock"
-        programs = FOR_PODS if "--kubeconfig" in arguments else BUILD
-        self.command = [*prefix, programs / "berthd", "server", "--state", self.state, *arguments]
+        berthd = berthd_for(arguments, config)
+        self.command = [*prefix, berthd, "server", "--state", self.state, *arguments]
         if single_user:
             self.command.append("--single-user")
         if config is not None:
