@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 from harness.cluster import Cluster, Object, binary
-from harness.server import BUILD, REPOSITORY, wait_for
+from harness.server import FOR_IMAGES, REPOSITORY, wait_for
 
 CHART = REPOSITORY / "deploy/helm/berth"
 IMAGE = "localhost/berth:test"
@@ -15,7 +15,7 @@ IMAGE = "localhost/berth:test"
 
 def assemble_image(folder: Path) -> Path:
     """Writes the Dockerfile's last stage as an archive that containerd can import."""
-    subprocess.run([REPOSITORY / "deploy/image-root.sh", BUILD, folder / "root"], check=True)
+    subprocess.run([REPOSITORY / "deploy/image-root.sh", FOR_IMAGES, folder / "root"], check=True)
     with tarfile.open(folder / "layer.tar", "w") as layer:
         layer.add(folder / "root", ".")
     digest = hashlib.sha256((folder / "layer.tar").read_bytes()).hexdigest()

@@ -17,6 +17,8 @@ from harness.daemon import Config, Daemon
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", REPOSITORY / "build/release")).resolve()
+# Images need a static shim, which a sanitized build keeps in a folder apart.
+FOR_IMAGES = BUILD / "static-shim" if (BUILD / "static-shim").exists() else BUILD
 END_STATES = ("succeeded", "failed", "cancelled")
 # No server or agent of a test uses this machine's container engine, unless its config names one.
 os.environ["BERTH_CONTAINER_ENGINE"] = "none"
@@ -49,10 +51,8 @@ def read_until(pipe: IO[bytes], wanted: bytes) -> bytes:
 
 
 def berthd_for(arguments: Sequence[str | Path], config: Config | None) -> Path:
-    """Images need a static shim, which a sanitized build keeps in a folder apart."""
-    apart = BUILD / "static-shim"
     uses_images = "--kubeconfig" in arguments or "containers" in str(config)
-    return (apart if uses_images and apart.exists() else BUILD) / "berthd"
+    return (FOR_IMAGES if uses_images else BUILD) / "berthd"
 
 
 class Server(Daemon):
