@@ -31,8 +31,10 @@ add_link_options(-Wl,--gc-sections)
 if(BERTH_SANITIZE)
   add_compile_options(-fsanitize=${BERTH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${BERTH_SANITIZE})
+endif()
+if(BERTH_SANITIZE STREQUAL "thread")
   # With this macro protobuf's maps have more fields than they do in Debian's library.
-  add_compile_options($<$<STREQUAL:${BERTH_SANITIZE},thread>:-U__SANITIZE_THREAD__>)
+  add_compile_options(-U__SANITIZE_THREAD__)
 endif()
 
 find_program(CCACHE ccache)
