@@ -160,8 +160,11 @@ class Connection final : public WebSocket, public std::enable_shared_from_this<C
     Write();
   }
 
+  // Only when all has been read: the other end may have finished and closed, and would answer with
+  // a reset, which discards the output that is still on its way.
   void PingLater() {
     timer_ = loop().After(kPingInterval, [this] {
+      if (std::exchange(heard_, false) || paused_) return PingLater();
       stream_->async_ping({}, Guarded([this](error_code /*reading_tells*/) { PingLater(); }));
     });
   }
@@ -172,6 +175,7 @@ class Connection final : public WebSocket, public std::enable_shared_from_this<C
         inbox_, Guarded([this](error_code error, size_t size) {
           if (error == websocket::error::closed) return Close({});
           if (error) return Break(error);
+          heard_ = true;
           options_.on_message({static_cast<const char*>(inbox_.data().data()), size});
           inbox_.clear();
           reading_ = false;
@@ -215,6 +219,8 @@ class Connection final : public WebSocket, public std::enable_shared_from_this<C
   bool open_ = false;
   bool closed_ = false;
   bool paused_ = false;
+  // Since the last time for a ping.
+  bool heard_ = false;
   bool reading_ = false;
   bool writing_ = false;
 };
