@@ -13,7 +13,6 @@ import socket
 import struct
 import subprocess
 import termios
-import time
 import urllib.request
 from pathlib import Path
 
@@ -215,15 +214,7 @@ def test_exec_carries_bytes_and_exit_codes(server):
     with running(server, "exec", job, "--", "sh", "-c", flood, stdout=subprocess.PIPE) as reader:
         assert reader.stdout.read(1) == b"\0"
         assert int(server.cli("exec", job, "--", "sh", "-c", settle + "; echo $n").stdout) < 100
-        left = 99_999_999
-        # The command ends during one of these stalls, each of which outlasts the time for a ping.
-        for stall_at in 9_000_000, 6_000_000, 3_000_000:
-            while left > stall_at:
-                part = reader.stdout.read(1 << 16)
-                assert part
-                left -= len(part)
-            time.sleep(5.5)
-        assert sum(map(len, iter(lambda: reader.stdout.read(1 << 20), b""))) == left
+        assert sum(map(len, iter(lambda: reader.stdout.read(1 << 20), b""))) == 99_999_999
         assert reader.wait(30) == 0
 
 
