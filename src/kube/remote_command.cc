@@ -33,6 +33,13 @@ std::string Path(const RemoteCommand::Options& options) {
   return path;
 }
 
+// For the newer protocol the API server talks to the node itself, and pings it. A ping to a node
+// that has finished draws a reset, which discards the output that is still on its way.
+std::string Protocols(const RemoteCommand::Options& options) {
+  if (!options.input || options.terminal) return std::string(kWithoutClose);
+  return fmt::format("{},{}", kWithClose, kWithoutClose);
+}
+
 }  // namespace
 
 RemoteCommand::RemoteCommand(Credentials& credentials, Options options)
@@ -49,7 +56,7 @@ RemoteCommand::RemoteCommand(Credentials& credentials, Options options)
   };
   socket_ = WebSocket::Open(credentials,
                             {.path = Path(options_),
-                             .protocols = fmt::format("{},{}", kWithClose, kWithoutClose),
+                             .protocols = Protocols(options_),
                              .on_open = on_open,
                              .on_message = [this](std::string_view message) { OnMessage(message); },
                              .on_close = on_close});

@@ -41,8 +41,11 @@ class RemoteCommand {
   void Resize(uint32_t rows, uint32_t columns);
   void SetPaused(bool paused) { socket_->SetPaused(paused); }
 
-  // Only once it is open. False if the server cannot pass that on, as before Kubernetes 1.30.
+  // Only once it is open. False with a terminal, and before Kubernetes 1.30.
   [[nodiscard]] bool EndInput();
+  // Whether the exit code is also 0 if the API server loses its connection to the node. The one
+  // protocol that can end input has that fault.
+  bool may_feign_success() const { return can_end_input_; }
 
  private:
   void OnMessage(std::string_view message);

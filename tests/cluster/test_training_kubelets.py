@@ -13,7 +13,9 @@ import socket
 import struct
 import subprocess
 import termios
+import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -190,6 +192,26 @@ def test_a_restarted_server_finishes_a_sync(cluster, server):
     assert server.logs(job).count("arrived") == 2
 
 
+def test_a_sync_outlasts_a_lost_connection_to_the_node(cluster, server):
+    code = server.folder / "code"
+    code.mkdir()
+    data = os.urandom(50_000_000)
+    (code / "data").write_bytes(data)
+    cut = """
+        until pkill -STOP -f 'berth-shim [u]npack'; do sleep 0.01; done
+        ss --kill sport = :10250
+        pkill -CONT -f 'berth-shim [u]npack'
+    """
+    with subprocess.Popen(
+        cluster.node_command("node1", "timeout", "90", "sh", "-c", cut)
+    ) as cutter:
+        here = "kubernetes.io/hostname=node1"
+        job = shell(server, "md5sum data", "--sync", code, "--node-selector", here)
+    assert cutter.returncode == 0
+    assert len(server.wait(job, "succeeded")["attempts"]) == 1
+    assert server.logs(job) == f"{hashlib.md5(data).hexdigest()}  data\n"
+
+
 def test_exec_carries_bytes_and_exit_codes(server):
     job = shell(server, "sleep 600", "-r", 2)
     done = server.cli(
@@ -216,6 +238,27 @@ def test_exec_carries_bytes_and_exit_codes(server):
         assert int(server.cli("exec", job, "--", "sh", "-c", settle + "; echo $n").stdout) < 100
         assert sum(map(len, iter(lambda: reader.stdout.read(1 << 20), b""))) == 99_999_999
         assert reader.wait(30) == 0
+
+
+def test_a_slow_reader_of_exec_gets_all_output_or_a_warning(server):
+    job = shell(server, "sleep 600")
+    size = 20_000_000
+
+    def read_slowly(*flags):
+        command = ["exec", *flags, job, "--", "head", "-c", size, "/dev/zero"]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with running(server, *command, **pipes) as reader:
+            count = 0
+            # The command ends with megabytes on their way, and pings come every five seconds.
+            while part := reader.stdout.read(100_000):
+                count += len(part)
+                time.sleep(0.15)
+            return count, reader.wait(30), reader.stderr.read().decode()
+
+    with ThreadPoolExecutor() as pool:
+        with_input = pool.submit(read_slowly, "-i")
+        assert read_slowly() == (size, 0, "")
+        assert "may have dropped the end of this output" in with_input.result()[2]
 
 
 def test_exec_gives_a_terminal(server):

@@ -28,6 +28,9 @@ class Kubelets:
     def kubectl_command(self, *arguments: str) -> list[str | Path]:
         return [*self.prefix, binary("kubectl"), *arguments]
 
+    def node_command(self, node: str, *command: str) -> list[str | Path]:
+        return [SCRIPT, "node", self.folder, node.removeprefix("node"), "--", *command]
+
     def kubectl(self, *arguments: str, text: str = "") -> str:
         command = self.kubectl_command(*arguments)
         done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)

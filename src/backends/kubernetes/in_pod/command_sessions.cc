@@ -12,6 +12,12 @@ namespace {
 // For a shell to come back to its prompt.
 constexpr Duration kKeyInterval = std::chrono::milliseconds(300);
 constexpr Duration kSilenceAfterInput = std::chrono::seconds(10);
+// Any reader holds a flood of output up a little.
+constexpr Duration kHarmlessPauses = std::chrono::seconds(1);
+constexpr std::string_view kDoubtfulEnd =
+    "berth: Kubernetes may have dropped the end of this output, and the exit code, as they were "
+    "read slowly. That happens only with -i: leave it out, or write the output to a file in the "
+    "job\n";
 
 std::vector<std::string> RawWords(const v1::SessionRequest::Exec& exec) {
   std::vector<std::string> words;
@@ -32,7 +38,7 @@ class ExecSession final : public Session {
                   .terminal = has_terminal_,
                   .on_open = [this] { OnOpen(); },
                   .on_output = [this](std::string_view data, bool error) { Say(data, error); },
-                  .on_end = [this](const Result<int>& code) { Finish(code); }}) {
+                  .on_end = [this](const Result<int>& code) { OnEnd(code); }}) {
     command_.Resize(exec.terminal().rows(), exec.terminal().columns());
   }
 
@@ -41,6 +47,13 @@ class ExecSession final : public Session {
     open_ = true;
     SayOpened();
     if (input_ended_) EndInputOf(command_, has_terminal_);
+  }
+
+  void OnEnd(const Result<int>& code) {
+    if (code == 0 && command_.may_feign_success() && pauses_ > kHarmlessPauses) {
+      Say(kDoubtfulEnd, true);
+    }
+    Finish(code);
   }
 
   void Write(std::string_view data, Task sent) override {
@@ -53,7 +66,12 @@ class ExecSession final : public Session {
   }
 
   void Resize(const v1::Terminal& size) override { command_.Resize(size.rows(), size.columns()); }
-  void SetPaused(bool paused) override { command_.SetPaused(paused); }
+
+  void SetPaused(bool paused) override {
+    if (paused) paused_at_ = loop().Now();
+    if (!paused) pauses_ += loop().Now() - paused_at_;
+    command_.SetPaused(paused);
+  }
 
   // Kubernetes cannot signal a command that an exec started. What is left is to type Ctrl-C and
   // Ctrl-D, which ends a shell and whatever it is waiting for.
@@ -70,6 +88,8 @@ class ExecSession final : public Session {
   const bool has_terminal_;
   bool open_ = false;
   bool input_ended_ = false;
+  Time paused_at_;
+  Duration pauses_{};
   Subscription typing_;
   kube::RemoteCommand command_;
 };

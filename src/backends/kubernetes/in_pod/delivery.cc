@@ -14,6 +14,8 @@ constexpr Duration kShimTrust = std::chrono::minutes(1);
 constexpr int kMaxComplaints = 3;
 // A run that succeeds ends its container, which may kill it before it has said so.
 constexpr int kQuietFailures = 4;
+// Kubernetes also reports a success if it loses the node. Only the pod's going on is proof.
+constexpr Duration kProofDelay = std::chrono::seconds(5);
 
 bool AwaitsUpload(const Replica& replica) {
   const OwnPod* pod = replica.pod();
@@ -133,7 +135,7 @@ void Delivery::Unpack(int index, Duration delay) {
                       .input = archive_,
                       .delay = delay,
                       .done = [this, index](const Result<>& done) {
-                        if (!done) OnFailure(index, done.error());
+                        done ? Unpack(index, kProofDelay) : OnFailure(index, done.error());
                       }});
 }
 
