@@ -51,7 +51,8 @@ def read_until(pipe: IO[bytes], wanted: bytes) -> bytes:
 
 
 def berthd_for(arguments: Sequence[str | Path], config: Config | None) -> Path:
-    uses_images = "--kubeconfig" in arguments or "containers" in str(config)
+    machine = config.get("machine", {}) if isinstance(config, dict) else {}
+    uses_images = "--kubeconfig" in arguments or "containers" in machine
     return (FOR_IMAGES if uses_images else BUILD) / "berthd"
 
 
