@@ -8,7 +8,10 @@
 #include <csignal>
 #include <filesystem>
 
+#include "backends/local/accounts.h"
 #include "base/state_folder.h"
+#include "base/text.h"
+#include "control/audit.h"
 #include "daemon/state_claim.h"
 #include "store/backup.h"
 
@@ -17,10 +20,31 @@ namespace {
 
 using store::Location;
 
+// As a server reads it: a Secret's value may end in a newline.
+Result<Location> LocationOfUrl(const DatabaseFlags& flags) {
+  return Location::OfUrl(std::string(Trim(flags.database)));
+}
+
 Result<Location> LocationOf(const DatabaseFlags& flags) {
-  if (!flags.database.empty()) return Location::OfUrl(flags.database);
+  if (flags.database.empty()) {
+    BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
+    return Location::OfFile(folder.database());
+  }
+  BERTH_ASSIGN(Location shared, LocationOfUrl(flags));
+  if (flags.state.empty()) return shared;
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
-  return Location::OfFile(folder.database());
+  if (!HasOwnDatabase(folder)) return shared;
+  return Invalid("{} and {} are two databases: drop --state, or --database and BERTH_DATABASE",
+                 folder.database(), shared.name());
+}
+
+v1::AuditEntry EntryFor(std::string method, std::string detail) {
+  const std::string uid = fmt::format("uid {}", geteuid());
+  const auto account = backends::local::FindAccount(geteuid());
+  return control::ToAuditEntry(
+      {.name = account ? account->name : uid, .via = "database", .address = uid},
+      {.method = std::move(method), .detail = std::move(detail)},
+      std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()));
 }
 
 // Other accounts' jobs may still be running, and must go on reaching their files.
@@ -82,7 +106,27 @@ Result<> BackUpToOutput(const DatabaseFlags& flags, const Location& source) {
   BERTH_TRY(store::BackUp(source, spool.path()));
   const Fd file(open(spool.path().c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return SystemError("read " + spool.path());
+  // Nothing is then left if this is interrupted while the reader takes its time.
+  unlink(spool.path().c_str());
   return PourFile(file.get(), STDOUT_FILENO);
+}
+
+// `name` stands for the spool in errors.
+Result<> RestoreFromStream(const DatabaseFlags& flags, int stream, const std::string& name,
+                           const Location& target, const v1::AuditEntry& entry) {
+  Spool spool;
+  BERTH_ASSIGN(const Fd file, spool.Make(flags));
+  BERTH_TRY(PourFile(stream, file.get()));
+  if (lseek(file.get(), 0, SEEK_CUR) == 0) {
+    return Invalid("{} is empty: send the backup there, and give `kubectl exec` -i", name);
+  }
+  const std::string path = std::filesystem::absolute(spool.path());
+  Result<> restored = store::Restore(path, target, entry);
+  if (const size_t at = restored ? std::string::npos : restored.error().message.find(path);
+      at != std::string::npos) {
+    restored.error().message.replace(at, path.size(), name);
+  }
+  return restored;
 }
 
 }  // namespace
@@ -107,29 +151,29 @@ Result<std::string> RunBackup(const DatabaseFlags& flags) {
 Result<std::string> RunRestore(const DatabaseFlags& flags) {
   BERTH_ASSIGN(const Location target, LocationOf(flags));
   const bool from_input = flags.file == "-";
-  if (!from_input && access(flags.file.c_str(), R_OK) != 0)
-    return SystemError("read " + flags.file);
+  const std::string name =
+      from_input ? "the standard input" : std::filesystem::absolute(flags.file).native();
+  const Fd source(from_input ? dup(STDIN_FILENO) : open(name.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!source || fstat(source.get(), &status) != 0) return SystemError("read " + name);
   Fd lock;
   if (!target.is_postgres()) {
     BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
     BERTH_ASSIGN(lock, ClaimAsItIs(folder));
   }
-  Spool spool;
-  if (from_input) {
-    BERTH_ASSIGN(const Fd file, spool.Make(flags));
-    BERTH_TRY(PourFile(STDIN_FILENO, file.get()));
-  }
-  BERTH_TRY(
-      store::Restore(std::filesystem::absolute(from_input ? spool.path() : flags.file), target));
+  const v1::AuditEntry entry = EntryFor("Restore", "from " + name);
+  BERTH_TRY(from_input || !S_ISREG(status.st_mode)
+                ? RestoreFromStream(flags, source.get(), name, target, entry)
+                : store::Restore(name, target, entry));
   return fmt::format("Restored {}. Start `berth server` on it", target.name());
 }
 
 Result<std::string> RunMove(const DatabaseFlags& flags) {
-  BERTH_ASSIGN(const Location target, Location::OfUrl(flags.database));
+  BERTH_ASSIGN(const Location target, LocationOfUrl(flags));
   BERTH_ASSIGN(const StateFolder folder, StateFolder::Find(flags.state));
   if (access(folder.database().c_str(), R_OK) != 0) return SystemError("read " + folder.database());
   BERTH_ASSIGN(const Fd lock, ClaimAsItIs(folder));
-  BERTH_TRY(store::Move(folder.database(), target));
+  BERTH_TRY(store::Move(folder.database(), target, EntryFor("Move", "from " + folder.database())));
   return fmt::format(
       "Moved {} to {}. Start `berth server` with the same --state and this --database",
       folder.database(), target.name());

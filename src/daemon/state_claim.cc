@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "backends/local/replica_files.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "schema/job_rules.h"
@@ -66,6 +67,11 @@ Result<> Restrict(const std::string& path, mode_t mode) {
 
 std::string FolderIdFile(const StateFolder& folder) { return folder.path() + "/folder-id"; }
 
+bool HasSqlite(const StateFolder& folder) {
+  struct stat status{};
+  return stat(folder.database().c_str(), &status) == 0 && status.st_size > 0;
+}
+
 }  // namespace
 
 Result<Fd> ClaimAgentFolder(const StateFolder& folder, bool shared) {
@@ -105,22 +111,38 @@ Result<std::string> FolderId(const StateFolder& folder) {
   return id;
 }
 
+bool HasOwnDatabase(const StateFolder& folder) {
+  return HasSqlite(folder) && !store::WasMoved(folder.database());
+}
+
 Result<> CheckDatabaseChange(const StateFolder& folder, bool is_shared) {
-  struct stat status{};
-  const bool has_sqlite = stat(folder.database().c_str(), &status) == 0 && status.st_size > 0;
-  if (!is_shared && !has_sqlite && access(FolderIdFile(folder).c_str(), F_OK) == 0) {
+  if (!is_shared && !HasSqlite(folder) && access(FolderIdFile(folder).c_str(), F_OK) == 0) {
     return Fail(ErrorCode::kConflict,
                 "{} is the state folder of a server with --database: give that again, or another "
                 "--state",
                 folder.path());
   }
-  if (is_shared && has_sqlite && !store::WasMoved(folder.database())) {
+  if (is_shared && HasOwnDatabase(folder)) {
     return Fail(ErrorCode::kConflict,
                 "{} has a database of its own: take it along with `berth server move`, put its "
                 "berth.db aside, or give another --state",
                 folder.path());
   }
   return {};
+}
+
+Result<> ClaimReplicas(const StateFolder& folder, const std::string& install_id, bool is_shared) {
+  const std::string path = folder.path() + "/install-id";
+  const std::string former(Trim(ReadFile(path).value_or("")));
+  if (former == install_id) return {};
+  if (is_shared && !former.empty() &&
+      !backends::local::ReplicaFiles::List(folder.replicas()).empty()) {
+    return Fail(ErrorCode::kConflict,
+                "{} has running jobs of another database: give that one as --database, or restore "
+                "its backup into a new one. To have those jobs stopped, delete {}",
+                folder.path(), path);
+  }
+  return ReplaceFile(path, install_id + "\n");
 }
 
 Result<> CheckFolderChange(control::Store& store, const std::string& former,

@@ -23,9 +23,16 @@ Result<Fd> ClaimAgentFolder(const StateFolder& folder, bool shared);
 // Made at the first call, which marks the folder as that of a server with --database.
 Result<std::string> FolderId(const StateFolder& folder);
 
+// Whether its berth.db holds anything that has not been moved.
+bool HasOwnDatabase(const StateFolder& folder);
+
 // Refuses to pass over the jobs of the folder's SQLite database, or of the shared one that it was
 // used with. Their replicas would be stopped as strays.
 Result<> CheckDatabaseChange(const StateFolder& folder, bool is_shared);
+
+// Notes whose replicas the local backend starts in the folder. While there are any, it refuses the
+// shared database of another installation, whose server would stop them as strays.
+Result<> ClaimReplicas(const StateFolder& folder, const std::string& install_id, bool is_shared);
 
 // Refuses the local backend while jobs run that it started from a state folder other than `id`'s.
 Result<> CheckFolderChange(control::Store& store, const std::string& former, const std::string& id);

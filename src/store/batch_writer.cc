@@ -143,6 +143,12 @@ Result<> WriteSetting(Database& database, const std::string& name,
       {name, Blob{name}, Blob{*value}});
 }
 
+Result<int64_t> LastAuditSequence(Database& database) {
+  BERTH_ASSIGN(const int64_t kept, database.Integer("SELECT max(sequence) FROM audit"));
+  BERTH_ASSIGN(const int64_t removed, database.Integer("SELECT highest_audit FROM removed"));
+  return std::max(kept, removed);
+}
+
 // The numbers begin at random, so that none is mistaken for that of an earlier server.
 BatchWriter::BatchWriter(int64_t epoch)
     : epoch_(epoch), commit_number_(int64_t{std::random_device()()} * (int64_t{1} << 30)) {}
@@ -177,9 +183,7 @@ Result<> BatchWriter::WriteRows(Database& database, const control::Batch& batch)
 
 Result<> BatchWriter::WriteAudit(Database& database, const std::vector<control::AuditRow>& rows) {
   if (!last_audit_) {
-    BERTH_ASSIGN(const int64_t kept, database.Integer("SELECT max(sequence) FROM audit"));
-    BERTH_ASSIGN(const int64_t removed, database.Integer("SELECT highest_audit FROM removed"));
-    last_audit_ = std::max(kept, removed);
+    BERTH_ASSIGN(last_audit_, LastAuditSequence(database));
   }
   Parameters values;
   for (const control::AuditRow& row : rows) {

@@ -9,6 +9,9 @@ namespace berth::store {
 Result<> WriteSetting(Database& database, const std::string& name,
                       const std::optional<std::string>& value);
 
+// Of the entries that are kept and those that were removed. 0 if there has been none.
+Result<int64_t> LastAuditSequence(Database& database);
+
 // The SQL behind control::Store::Commit. It blocks.
 class BatchWriter {
  public:

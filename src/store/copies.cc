@@ -142,8 +142,9 @@ Result<> ClaimEmpty(Database& target, Migrations known, Migrations wanted) {
   if (is_used) {
     return Fail(ErrorCode::kConflict, "{} is not empty, and nothing is overwritten: {}",
                 target.name(),
-                target.location().is_postgres() ? "give a new database"
-                                                : "move its folder aside, or give another --state");
+                target.location().is_postgres()
+                    ? "give a new database"
+                    : "move berth.db* out of its folder, or give another --state");
   }
   // A server that has lost the lease may not know it yet.
   return lease.epoch == 0 ? Result<>() : BeginEpoch(target, lease.epoch + 1);
@@ -164,7 +165,8 @@ Result<> CopyToFile(Database& source, const std::string& path, Migrations migrat
   return copied;
 }
 
-Result<> CopyFromFile(Database& file, Database& target, Migrations migrations) {
+Result<> CopyFromFile(Database& file, Database& target, const Database::Work& finish,
+                      Migrations migrations) {
   return file.InSnapshot([&]() -> Result<> {
     BERTH_ASSIGN(const Migrations wanted, MigrationsOf(file, migrations));
     BERTH_TRY(CheckIsWhole(file));
@@ -173,7 +175,8 @@ Result<> CopyFromFile(Database& file, Database& target, Migrations migrations) {
       BERTH_TRY(ClaimEmpty(target, migrations, wanted));
       BERTH_TRY(Migrate(target, wanted));
       for (const Table& table : tables) BERTH_TRY(CopyTable(table, file, target));
-      return WriteSetting(target, kMovedSetting, std::nullopt);
+      BERTH_TRY(WriteSetting(target, kMovedSetting, std::nullopt));
+      return finish();
     });
   });
 }

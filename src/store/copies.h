@@ -12,8 +12,10 @@ namespace berth::store {
 Result<> CopyToFile(Database& source, const std::string& path,
                     Migrations migrations = OwnMigrations());
 
-// Fills `target`, in one transaction. Refuses one that holds anything, or whose lease is held.
-Result<> CopyFromFile(Database& file, Database& target, Migrations migrations = OwnMigrations());
+// Fills `target`, in one transaction that ends with `finish`. Refuses one that holds anything, or
+// whose lease is held.
+Result<> CopyFromFile(Database& file, Database& target, const Database::Work& finish,
+                      Migrations migrations = OwnMigrations());
 
 // After its records have gone to `target`, two servers must not each take them for their own.
 Result<> MarkAsMoved(Database& database, const Location& target);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "base/files.h"
@@ -39,9 +40,10 @@ class CopiesTest : public StoreFixture {
     EXPECT_EQ(Ids({.owner = "ada", .limit = 999}).size(), 300);
     EXPECT_EQ(Logs({.job = 1}), std::string(300, '\0'));
     EXPECT_EQ(Usage().at(0).gpu_seconds, 1.5);
-    EXPECT_THAT(Audit({}), ElementsAre(1));
-    EXPECT_THAT(Must(store_->Load()).settings,
-                ElementsAre(testing::Pair(std::string("a\0b", 3), "\xff")));
+    EXPECT_THAT(Audit({.user = "ada", .limit = 9}), ElementsAre(1));
+    auto settings = Must(store_->Load()).settings;
+    settings.erase(kLineageSetting);
+    EXPECT_THAT(settings, ElementsAre(testing::Pair(std::string("a\0b", 3), "\xff")));
   }
 
   static std::vector<std::string_view> OwnAnd(std::string_view extra) {
@@ -62,13 +64,17 @@ TEST_P(CopiesTest, ABackupRestoresIntoEitherKind) {
   const std::string backup = NewPath();
   Must(BackUp(location_, backup));
   EXPECT_EQ(std::filesystem::status(backup).permissions(), kOwnerAlone);
+  std::set<std::string> lineages;
   for (const Kind kind : {Kind::kSqlite, GetParam()}) {
     location_ = NewDatabase(kind);
-    Must(Restore(backup, location_));
+    Must(Restore(backup, location_, {}));
     Open();
     ExpectFilled();
-    Must(Commit({.logs = {Log(301, 0, "more")}}));
+    Must(Commit({.logs = {Log(301, 0, "more")}, .audit = {{.user = "bo"}}}));
+    EXPECT_THAT(Audit({.limit = 9}), ElementsAre(3, 2, 1));
+    lineages.insert(Must(store_->Load()).settings.at(kLineageSetting));
   }
+  EXPECT_EQ(lineages.size(), 2);
 }
 
 TEST_P(CopiesTest, ABackupHoldsOneInstantOfABusyDatabase) {
@@ -102,15 +108,15 @@ TEST_P(CopiesTest, RestoreRefusesATargetThatIsNotEmptyOrInUse) {
   Fill();
   const std::string backup = NewPath();
   Must(BackUp(location_, backup));
-  EXPECT_THAT(Refusal(Restore(backup, location_)), HasSubstr("is not empty"));
+  EXPECT_THAT(Refusal(Restore(backup, location_, {})), HasSubstr("is not empty"));
   ExpectFilled();
 
   location_ = NewDatabase(GetParam());
   Open();
   Must(Connect()->Run("UPDATE lease SET epoch = 1, expires = ?", {int64_t{INT64_MAX}}));
-  EXPECT_THAT(Refusal(Restore(backup, location_)), HasSubstr("a server is using"));
+  EXPECT_THAT(Refusal(Restore(backup, location_, {})), HasSubstr("a server is using"));
   Must(Connect()->Run("UPDATE lease SET expires = 1"));
-  Must(Restore(backup, location_));
+  Must(Restore(backup, location_, {}));
   ExpectFilled();
   EXPECT_THAT(Refusal(Commit(control::Batch())), HasSubstr("taken over"));
 }
@@ -127,7 +133,7 @@ TEST_P(CopiesTest, RestoreRefusesWhatIsNoWholeBackup) {
        {whole.substr(0, whole.size() - 8192), whole.substr(0, whole.size() - 100), std::string(),
         std::string(4096, 'x')}) {
     Must(ReplaceFile(backup, bytes));
-    EXPECT_THAT(Refusal(Restore(backup, location_)), HasSubstr(backup));
+    EXPECT_THAT(Refusal(Restore(backup, location_, {})), HasSubstr(backup));
   }
   EXPECT_EQ(Must(Connect()->SchemaVersion()), 0);
 }
@@ -137,16 +143,16 @@ TEST_P(CopiesTest, AMovedFileSaysWhereItWentAndStillServesAsABackup) {
   Fill();
   store_.reset();
   const Location source = std::exchange(location_, target);
-  Must(Move(source.name(), target));
+  Must(Move(source.name(), target, {}));
   Open();
   ExpectFilled();
   const std::string moved = "was moved to " + target.name();
   EXPECT_THAT(Refusal(OpenStore(loop_, source)), HasSubstr(moved));
   EXPECT_THAT(Refusal(BackUp(source, NewPath())), HasSubstr(moved));
-  EXPECT_THAT(Refusal(Move(source.name(), NewDatabase(GetParam()))), HasSubstr(moved));
+  EXPECT_THAT(Refusal(Move(source.name(), NewDatabase(GetParam()), {})), HasSubstr(moved));
 
   location_ = NewDatabase(Kind::kSqlite);
-  Must(Restore(source.name(), location_));
+  Must(Restore(source.name(), location_, {}));
   Open();
   ExpectFilled();
 }
@@ -179,7 +185,9 @@ TEST_P(CopiesTest, AnOlderBackupIsRestoredAsItIsAndThenMigrated) {
   const Location backup = NewDatabase(Kind::kSqlite);
   Must(BackUp(location_, backup.name()));
   location_ = NewDatabase(GetParam());
-  Must(CopyFromFile(*MakeDatabase(backup, Patience::kUsual), *Connect(), OwnAnd(kAddColour)));
+  Must(CopyFromFile(
+      *MakeDatabase(backup, Patience::kUsual), *Connect(), [] { return Result<>(); },
+      OwnAnd(kAddColour)));
   Must(Upgrade(*Connect(), 0, OwnAnd(kAddColour)));
   EXPECT_EQ(Must(Connect()->Integer("SELECT count(*) FROM jobs WHERE colour = 2")), 300);
 }
@@ -201,7 +209,7 @@ TEST_P(CopiesTest, EveryWayInRefusesANewerDatabaseUntouched) {
   EXPECT_THAT(Refusal(Leadership(location_).Acquire("a", "", std::chrono::hours(1))),
               testing::AnyOf(newer, HasSubstr("timeout"), HasSubstr("has not answered")));
   EXPECT_THAT(Refusal(BackUp(location_, NewPath())), newer);
-  EXPECT_THAT(Refusal(Restore(backup, location_)), newer);
+  EXPECT_THAT(Refusal(Restore(backup, location_, {})), newer);
   EXPECT_THAT(Must(Inspect(location_)).problems, testing::Contains(newer));
   EXPECT_TRUE(contents() == before);
   EXPECT_EQ(Must(Connect()->Integer("SELECT epoch FROM lease")), 0);

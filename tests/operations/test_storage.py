@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import json
 import os
 import select
 import socket
@@ -30,6 +31,11 @@ def refusal(server, *arguments, **options):
     return done.stderr
 
 
+def audited(server):
+    entries = json.loads(server.cli("audit", "-o", "json").stdout)["entries"]
+    return [(entry["method"], entry["via"], entry.get("detail")) for entry in entries]
+
+
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_backup_of_a_running_server_restores(database, make_server, postgres, tmp_path):
     env = {"BERTH_DATABASE": postgres.new_database()} if database == "postgres" else {}
@@ -56,6 +62,24 @@ def test_a_backup_of_a_running_server_restores(database, make_server, postgres, 
     with restored:
         assert restored.logs(1) == "kept\n"
         assert restored.submit("--", "true") == 2
+        assert ("Restore", "database", "from the standard input") in audited(restored)
+
+
+def test_a_restore_says_what_is_wrong_with_a_stream(server, tmp_path):
+    fresh = ("--state", tmp_path / "fresh")
+    assert "standard input is empty" in refusal(server, "server", "restore", "-", *fresh)
+    backup = server.cli("server", "backup", "-").stdout
+    said = refusal(server, "server", "restore", "-", *fresh, input=backup[:-100])
+    assert "the standard input is cut short" in said
+    # A pipe with a name, as from <(zcat FILE).
+    server.cli("server", "restore", "/dev/stdin", *fresh, input=backup)
+
+
+def test_an_exported_url_does_not_overrule_a_state_folder(server, make_server, postgres, tmp_path):
+    env = {"BERTH_DATABASE": postgres.new_database() + "\n"}
+    shared, backup = make_server(env=env), ("server", "backup", tmp_path / "backup.db")
+    assert "two databases" in refusal(server, *backup, "--state", server.state, env=env)
+    server.cli(*backup, "--state", shared.state, env=env)
 
 
 def test_a_move_to_postgresql_restarts_no_job(server, postgres, tmp_path):
@@ -74,6 +98,7 @@ def test_a_move_to_postgresql_restarts_no_job(server, postgres, tmp_path):
     job = server.wait(number)
     assert (job["state"], len(job["attempts"])) == ("succeeded", 1)
     assert server.logs(number) == "before\nafter\n"
+    assert ("Move", "database", f"from {server.state}/berth.db") in audited(server)
 
 
 def test_a_newer_database_is_refused_untouched(server, postgres):
