@@ -27,7 +27,7 @@ mv usr/lib/systemd lib
 rmdir usr/lib
 mv usr/share/zsh/{site-functions,vendor-completions}
 manual=usr/share/doc/berth
-install -D -m 644 $manual/examples/berth-server.env etc/default/berth-server
+install -D -m 600 $manual/examples/berth-server.env etc/default/berth-server
 install -D -m 600 $manual/examples/berth-agent.env etc/default/berth-agent
 rm $manual/LICENSE
 install -m 644 "$here/debian/copyright" $manual
