@@ -7,14 +7,17 @@
 #include <filesystem>
 
 #include "cli/connection.h"
+#include "cli/saved_servers.h"
 #include "cli/terminal.h"
 #include "doctor/cluster_checks.h"
 #include "doctor/file_checks.h"
 #include "doctor/gpu_checks.h"
 #include "doctor/server_checks.h"
+#include "doctor/services.h"
 #include "doctor/storage_checks.h"
 #include "schema/json.h"
 #include "schema/names.h"
+#include "store/backup.h"
 
 namespace berth::doctor {
 namespace {
@@ -28,12 +31,27 @@ Result<> CheckDoctorFlags(const Flags& flags) {
   return known ? known : Invalid("--backend: {}", known.error().message);
 }
 
+bool IsThere(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// As other verbs do. But a service that is down, or an agent, is not passed over for a folder that
+// this account has never used.
+Result<cli::Client> FindInstallation(const Flags& flags) {
+  cli::Invocation invocation;
+  if (!flags.state.empty()) invocation.flags["state"] = {flags.state};
+  if (!flags.server.empty()) invocation.flags["server"] = {flags.server};
+  BERTH_ASSIGN(cli::Client client, cli::Client::For(invocation, cli::StartServer::kNever));
+  const bool is_named = !flags.state.empty() || !cli::Variable("BERTH_HOME").empty();
+  if (is_named || client.folder() == nullptr || IsThere(client.folder()->database())) return client;
+  const SystemService* service = FindServiceInUse();
+  if (service == nullptr) return client;
+  invocation.flags = {{"state", {service->folder}}};
+  return cli::Client::For(invocation, cli::StartServer::kNever);
+}
+
 // Adds what the folder, its holder and the environment say. Gives whether the holder is known.
 bool CompleteSetup(const StateFolder& folder, Setup& setup, Findings& findings) {
   const int holder = TakeFromHolder(folder, setup);
-  const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
-  setup.is_agent |= exists(folder.path() + "/identity");
-  if (setup.config.empty() && exists(folder.config())) setup.config = folder.config();
+  if (setup.config.empty() && IsThere(folder.config())) setup.config = folder.config();
   if (const char* url = std::getenv("BERTH_DATABASE"); url != nullptr && setup.database.empty()) {
     setup.database = url;
   }
@@ -47,20 +65,44 @@ bool CompleteSetup(const StateFolder& folder, Setup& setup, Findings& findings) 
   return holder != 0;
 }
 
-// A server that runs has filled its own database, if it has one.
+// Such a server leaves the folder's own database empty, or as `berth server move` left it.
 bool SharesDatabase(const StateFolder& folder) {
   std::error_code failure;
   const uintmax_t size = std::filesystem::file_size(folder.database(), failure);
-  return (failure || size == 0) && cli::IsHeld(folder);
+  if (failure) return cli::IsHeld(folder);
+  return size == 0 || (cli::IsHeld(folder) && store::WasMoved(folder.database()));
+}
+
+bool IsClosed(const StateFolder& folder) {
+  return IsThere(folder.path()) && access(folder.path().c_str(), R_OK) != 0;
 }
 
 // As a shared server's folder is for its users.
 bool ServesButIsClosed(const StateFolder& folder) {
-  return access(folder.path().c_str(), R_OK) != 0 && cli::Connection::ToSocket(folder.socket());
+  return IsClosed(folder) &&
+         (EnabledServiceOn(folder) != nullptr || cli::Connection::ToSocket(folder.socket()));
+}
+
+void CheckAgent(const StateFolder& folder, Findings& findings) {
+  if (IsClosed(folder)) return findings.Skip("agent", "only its own account sees whether it runs");
+  if (cli::IsHeld(folder)) {
+    return findings.Ok("agent", "it runs; its log and `berth agents` say whether it is connected");
+  }
+  if (const SystemService* service = EnabledServiceOn(folder)) {
+    return findings.Fail("agent", fmt::format("{} is enabled, but does not run", service->unit),
+                         service->HowToStart());
+  }
+  findings.Warn("agent", "none runs on " + folder.path(), "start it: berth agent");
 }
 
 // `folder` is null for a server on another machine, of which only what the flags name is checked.
-void CheckMachine(const StateFolder* folder, Setup& setup, Findings& findings) {
+void CheckMachine(const StateFolder* folder, Setup& setup, const AgentConfigRule& agent_rule,
+                  Findings& findings) {
+  if (folder != nullptr) {
+    const SystemService* service = EnabledServiceOn(*folder);
+    setup.is_agent =
+        IsThere(folder->path() + "/identity") || (service != nullptr && service->is_agent);
+  }
   if (folder != nullptr && ServesButIsClosed(*folder)) {
     findings.Skip("state",
                   folder->path() + " is another account's: run this as that one to check it");
@@ -69,7 +111,10 @@ void CheckMachine(const StateFolder* folder, Setup& setup, Findings& findings) {
   const bool holder_is_known = folder != nullptr && CompleteSetup(*folder, setup, findings);
   std::optional<v1::Config> config = v1::Config();
   if (!setup.config.empty()) {
-    config = CheckConfigFile(setup.config, findings);
+    const auto further_rule = [&](const v1::Config& read) {
+      return setup.is_agent ? agent_rule(read, setup.has_cluster()) : Result<>();
+    };
+    config = CheckConfigFile(setup.config, further_rule, findings);
   } else if (folder != nullptr) {
     findings.Ok("config", "there is no config file, so the defaults hold");
   }
@@ -93,22 +138,19 @@ void CheckMachine(const StateFolder* folder, Setup& setup, Findings& findings) {
 
 }  // namespace
 
-Result<bool> Run(Flags flags) {
+Result<bool> Run(Flags flags, const AgentConfigRule& agent_rule) {
   BERTH_TRY(CheckDoctorFlags(flags));
   std::signal(SIGPIPE, SIG_IGN);
-  cli::Invocation invocation;
-  if (!flags.state.empty()) invocation.flags["state"] = {flags.state};
-  if (!flags.server.empty()) invocation.flags["server"] = {flags.server};
-  Result<cli::Client> client = cli::Client::For(invocation, cli::StartServer::kNever);
+  Result<cli::Client> client = FindInstallation(flags);
   if (!client && client.error().field == cli::kMisuseField) return std::unexpected(client.error());
 
   Findings findings;
   CheckPrograms(findings);
-  CheckMachine(client ? client->folder() : nullptr, flags.setup, findings);
+  CheckMachine(client ? client->folder() : nullptr, flags.setup, agent_rule, findings);
   if (!client) {
     findings.Fail("server", client.error().message, "give --server or --state");
   } else if (flags.setup.is_agent) {
-    findings.Skip("server", "this is an agent's folder: its server knows how it is");
+    CheckAgent(*client->folder(), findings);
   } else {
     CheckServer(*client, findings);
   }

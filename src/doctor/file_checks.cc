@@ -114,8 +114,13 @@ void CheckPrograms(Findings& findings) {
   findings.Ok("programs", fmt::format("berth, berthd and berth-shim are all {}", kVersion));
 }
 
-std::optional<v1::Config> CheckConfigFile(const std::string& path, Findings& findings) {
+std::optional<v1::Config> CheckConfigFile(
+    const std::string& path, const std::function<Result<>(const v1::Config&)>& further_rule,
+    Findings& findings) {
   Result<v1::Config> config = control::ReadConfig(path);
+  if (const Result<> kept = config ? further_rule(*config) : Result<>(); !kept) {
+    config = Invalid("{}: {}", path, kept.error().message);
+  }
   if (!config) {
     findings.Fail("config", config.error().message,
                   "correct it: a running server keeps its former config, and none starts on this");

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "doctor/services.h"
 #include "schema/timestamps.h"
 
 namespace berth::doctor {
@@ -41,6 +42,11 @@ void JudgeSilence(const cli::Client& client, const Error& error, Findings& findi
                          "get a token from an operator, and give it to `berth login`");
   }
   if (folder != nullptr && !cli::IsHeld(*folder)) {
+    if (const SystemService* service = EnabledServiceOn(*folder)) {
+      return findings.Fail("server",
+                           fmt::format("{} is enabled, but does not answer", service->unit),
+                           service->HowToStart());
+    }
     return findings.Warn("server", "none runs on " + folder->path(), "start it: berth server");
   }
   findings.Fail("server", error.message,
@@ -171,7 +177,7 @@ void JudgeAgents(const v1::ListAgentsResponse& agents, const std::string& server
   const std::string all = Count(agents.agents_size(), "agent");
   if (!idle.empty()) {
     findings.Warn("server.agents", fmt::format("no work goes to {} of {}", idle.size(), all),
-                  "run `berth doctor --state DIR` on their machines, or remove them", idle);
+                  "read their logs and run `berth doctor` on their machines, or remove them", idle);
   }
   if (!other_version.empty()) {
     findings.Warn("server.agents",

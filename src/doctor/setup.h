@@ -19,8 +19,8 @@ struct Setup {
   std::string pod;
   bool observe = false;
 
-  // These are known only of one that runs.
   bool is_agent = false;
+  // Known only of one that runs.
   bool shared = false;
 
   bool has_cluster() const {

@@ -187,6 +187,16 @@ def test_postgresql(unstarted):
             assert Diagnosis(server).says("database", "warning", "URL is not known")
             found = Diagnosis(server, env={"BERTH_DATABASE": url})
             assert found.says("database", "ok", "is sound")
+            server.stop()
+            assert Diagnosis(server).says("database", "warning", "URL is not known")
+
+        with Server(config=MACHINE) as server:
+            url = postgres.new_database()
+            server.stop()
+            server.cli("server", "move", "--database", url)
+            server.command += ["--database", url]
+            server.start()
+            assert Diagnosis(server).says("database", "warning", "URL is not known")
 
         postgres.sql("ALTER SYSTEM SET fsync = off")
         postgres.restart()
@@ -224,8 +234,14 @@ def test_a_remote_server_with_its_pools_and_agents(make_server, make_agent):
 
     own = Diagnosis(server, "--state", agent.state)
     assert not own.failed and own.says("flags", "ok", "agent") and "database" not in own.checks()
+    assert own.says("agent", "ok", "it runs")
 
     agent.process.send_signal(signal.SIGTERM)
+    agent.process.wait()
+    (agent.state / "config.yaml").write_text("queues: [{name: a}]")
+    own = Diagnosis(server, "--state", agent.state)
+    assert own.says("agent", "warning", "none runs")
+    assert own.says("config", "failure", "the rest is the server's")
     found = wait_for(lambda: (now := diagnose()).failed and now, "the pool to go offline")
     assert found.says("server.pools", "failure", "pool lab is offline")
     assert found.one("server.agents", "warning")["items"][0].startswith("one: ")

@@ -149,18 +149,23 @@ LIFE_OF_A_PACKAGE = r"""
     cd /tmp
     export BERTH_HOME=/var/lib/berth
     as_user() { setpriv --reuid nobody --regid nogroup --clear-groups "$@"; }
+    setting() { sed -n "s/^$1=-\?//p" /lib/systemd/system/berth-server.service | sed 's/\$\$/$/g'; }
     # What systemd would run.
     start() {
         source /etc/default/berth-server
-        eval "$(sed -n 's/^ExecStart=//p' /lib/systemd/system/berth-server.service) &"
+        eval "$(setting ExecStart) &"
         server=$!
-        until berth server status >/dev/null 2>&1; do kill -0 $server; sleep 0.05; done
+        MAINPID=$server eval "$(setting ExecStartPost)"
     }
+    failures() { "$@" env -u BERTH_HOME HOME=/tmp/new berth doctor | grep ^failure | tr -s ' '; }
 
     dpkg --no-triggers --install berth.deb >&2
     dpkg --verify berth
     echo "enabled: $(systemctl is-enabled berth-server berth-agent | xargs)"
     systemd-analyze verify berth-server.service berth-agent.service 2>&1 | grep berth || true
+    stat -c '%a %n' /etc/default/berth-*
+    systemctl enable berth-agent
+    failures
     systemctl enable berth-server
     start
     job=$(as_user berth submit --cpu 0.1 --command \
@@ -176,6 +181,8 @@ LIFE_OF_A_PACKAGE = r"""
     berth wait $job >&2
     berth logs $job
     kill $server; wait $server
+    failures
+    failures as_user
 
     dpkg --no-triggers --purge berth | grep 'is kept'
     find /usr/bin /usr/libexec /etc/default /etc/systemd -name 'berth*'
@@ -188,10 +195,14 @@ def test_the_package_runs_jobs_through_an_upgrade_and_a_purge_keeps_the_database
     arguments = [tmp_path, BUILD, REPOSITORY, package, LIFE_OF_A_PACKAGE]
     assert run(*APART, "sh", "-ec", IN_PRIVATE_ROOT, "sh", *arguments).stdout.splitlines() == [
         "enabled: disabled disabled",
+        "600 /etc/default/berth-agent",
+        "600 /etc/default/berth-server",
+        "failure agent berth-agent is enabled, but does not run",
         "# changed",
         "started by the old server",
         "nobody",
         "outlived the upgrade",
+        *2 * ["failure server berth-server is enabled, but does not answer"],
         "berth: /var/lib/berth is kept; remove it yourself if you no longer need what it holds",
         "/var/lib/berth/berth.db",
     ]

@@ -7,6 +7,7 @@
 #include "api/static_files.h"
 #include "attach/attach.h"
 #include "control/service.h"
+#include "daemon/agent_options.h"
 #include "daemon/commands/command.h"
 #include "daemon/simulate.h"
 #include "doctor/doctor.h"
@@ -51,6 +52,10 @@ Example:
           }};
 }
 
+Result<> CheckAsAgent(const v1::Config& config, bool has_cluster) {
+  return CheckAgentConfig(config, has_cluster ? internal::Site::CLUSTER : internal::Site::MACHINE);
+}
+
 Command AddDoctor(CLI::App& app) {
   const auto flags = std::make_shared<doctor::Flags>();
   CLI::App* command = app.add_subcommand("doctor", "Check an installation, and say what to fix");
@@ -79,7 +84,7 @@ Examples:
   berth doctor --config config.yaml --kubeconfig berth.conf
   berth doctor --server berth.example.com:8420 -o json)");
   return {command, [flags] {
-            const Result<bool> healthy = doctor::Run(*flags);
+            const Result<bool> healthy = doctor::Run(*flags, CheckAsAgent);
             if (!healthy) return Complain(healthy.error().message, kExitWrongUsage);
             return *healthy ? 0 : kExitFailed;
           }};
