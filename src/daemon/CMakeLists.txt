@@ -5,7 +5,7 @@ berth_library(daemon
           state_claim.cc stop_signal.cc succession.cc token_reviewer.cc
   PUBLIC berth_agent berth_control berth_monitor berth_net berth_schema berth_store
   PRIVATE berth_api berth_backend_kubernetes berth_bridges berth_command_provider berth_dashboard
-          berth_demo berth_fleet berth_kube berth_local_backend berth_sim)
+          berth_demo berth_fleet berth_kube berth_local_backend berth_sim PkgConfig::grpc)
 
 add_executable(berthd commands/command.cc commands/server_commands.cc commands/tool_commands.cc
                       commands/web_commands.cc main.cc)

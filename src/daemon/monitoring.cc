@@ -1,10 +1,30 @@
 #include "daemon/monitoring.h"
 
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+
 #include "base/log.h"
 #include "monitor/letter.h"
 #include "schema/names.h"
 
 namespace berth::daemon {
+namespace {
+
+// They would write lines of their own form to standard error. What they call an error is mostly a
+// peer's, such as a failed handshake.
+void TakeOverLibrariesLogs() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    WriteLog(entry->severity == GPR_LOG_SEVERITY_ERROR ? LogLevel::kWarning : LogLevel::kInfo,
+             fmt::format("gRPC: {}", entry->message));
+  });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level, const char* /*file*/,
+                                     int /*line*/, const std::string& message) {
+    WriteLog(level == google::protobuf::LOGLEVEL_FATAL ? LogLevel::kError : LogLevel::kWarning,
+             "protobuf: " + message);
+  });
+}
+
+}  // namespace
 
 Result<> ApplyLogFlags(const LogFlags& flags) {
   Result<> known = InField("--log-format", schema::CheckChoice(flags.format, {"text", "json"}));
@@ -18,6 +38,7 @@ Result<> ApplyLogFlags(const LogFlags& flags) {
                : flags.level == "info"    ? LogLevel::kInfo
                : flags.level == "warning" ? LogLevel::kWarning
                                           : LogLevel::kError);
+  TakeOverLibrariesLogs();
   return {};
 }
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import socket
 import subprocess
 from datetime import datetime
 from urllib.parse import quote
@@ -196,6 +197,17 @@ def test_json_logs_follow_a_job_on_server_and_agent(make_server, make_agent):
         assert datetime.fromisoformat(last["time"]).tzinfo
     assert not [entry for entry in entries(server) + entries(agent) if entry["level"] == "error"]
     assert len(server.log().splitlines()) == len(entries(server))
+
+
+def test_what_grpc_has_to_say_is_an_entry_too(make_server, tmp_path):
+    certificate, key = make_certificate(tmp_path)
+    port = free_port()
+    flags = ["--grpc-listen", f"127.0.0.1:{port}", "--tls-cert", certificate, "--tls-key", key]
+    server = make_server(*flags, "--log-format", "json")
+    with socket.create_connection(("127.0.0.1", port)) as without_tls:
+        without_tls.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        wait_for(lambda: "Handshake failed" in server.log(), "the refusal")
+    assert [each["level"] for each in entries(server) if "gRPC: " in each["message"]] == ["warning"]
 
 
 def test_a_level_quietens_the_log_and_a_fatal_error_is_an_entry(make_server):
