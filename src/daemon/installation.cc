@@ -2,6 +2,7 @@
 
 #include "base/secrets.h"
 #include "daemon/state_claim.h"
+#include "store/backup.h"
 
 namespace berth::daemon {
 namespace {
@@ -27,6 +28,11 @@ Result<Installation> Installation::Check(control::Store& store, const control::S
   Installation installation;
   installation.id_ = setting(kInstallIdSetting);
   if (installation.id_.empty()) installation.id_ = RandomText(kInstallIdLength);
+  if (options.backend == kLocalBackend) {
+    BERTH_TRY(ClaimReplicas(folder, installation.id_, options.database.has_value()));
+  }
+  installation.lineage_ = setting(store::kLineageSetting);
+  if (installation.lineage_.empty()) installation.lineage_ = installation.id_;
   const auto note = [&](const char* name, const std::string& value) {
     if (setting(name) != value) installation.changed_settings_[name] = value;
   };

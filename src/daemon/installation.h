@@ -17,11 +17,14 @@ class Installation {
                                     const ServerOptions& options, const StateFolder& folder);
 
   const std::string& id() const { return id_; }
+  // The id, unless the database is a restored copy.
+  const std::string& lineage() const { return lineage_; }
   // For the first commit, so that what has changed is durable before any job starts.
   void Record(control::Journal& journal) const;
 
  private:
   std::string id_;
+  std::string lineage_;
   std::map<std::string, std::string> changed_settings_;
 };
 

@@ -187,7 +187,7 @@ class Server final : public api::Host {
     const std::string& install_id = install_id_;
     BERTH_ASSIGN(backend_, simulation_ != nullptr
                                ? simulation_->make_backend(loop_)
-                               : OpenOwnBackend(loop_, options_, folder_, install_id, leave_));
+                               : OpenOwnBackend(loop_, options_, folder_, installation, leave_));
     std::optional<bridges::ClusterAccess> cluster;
     if (options_.backend == kKubernetesBackend) {
       cluster = {options_.kubeconfig, options_.kube_context, options_.observe, leave_};

@@ -77,7 +77,11 @@ bool Journal::DiskHasRoom() const {
 void Journal::Release(int64_t offset) {
   const int64_t from = std::max(saved_ / kBlockSize * kBlockSize, kBlockSize);
   const int64_t to = offset / kBlockSize * kBlockSize;
-  if (to > from) fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, to - from);
+  if (to > from) {
+    status_.released_offset = offset;
+    WriteStatus(fd_, status_);
+    fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from, to - from);
+  }
   saved_ = std::max(saved_, offset);
 }
 

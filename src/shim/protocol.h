@@ -121,7 +121,9 @@ struct Status {
   // From the server: where replica 0 of its role listens for the others. 0 if it does not.
   int32_t leader_port = 0;
 
-  std::array<char, 68> reserved{};
+  std::array<char, 60> reserved{};
+  // From the shim: where a frame begins, before which the output may have been erased.
+  int64_t released_offset = 0;
   std::array<char, 896> message{};
 };
 static_assert(sizeof(Status) == 1024);

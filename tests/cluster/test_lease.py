@@ -96,6 +96,19 @@ def test_a_killed_server_resumes_without_standing_by(cluster, connect):
     assert "standing by" not in server.log()
 
 
+def test_a_restored_copy_leaves_the_lease_to_the_original(cluster, connect, tmp_path):
+    original, copy = active(connect()), connect()
+    copy.stop()
+    for path in copy.state.glob("berth.db*"):
+        path.unlink()
+    original.cli("server", "backup", tmp_path / "backup.db")
+    copy.cli("server", "restore", tmp_path / "backup.db")
+    copy.start()
+    standing_by(copy)
+    assert holds(cluster, original)
+    assert lease(cluster)["leaseTransitions"] == 0
+
+
 def test_a_frozen_holder_is_replaced_and_writes_nothing_when_it_wakes(cluster, connect):
     first = active(connect())
     second = standing_by(connect())

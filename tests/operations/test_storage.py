@@ -15,6 +15,7 @@ import pytest
 
 from harness import Server, need, wait_for
 from harness.agent import Agent, join_token
+from harness.processes import alive
 from harness.rest import Rest
 from harness.tcp_proxy import TcpProxy
 
@@ -63,6 +64,44 @@ def test_a_backup_of_a_running_server_restores(database, make_server, postgres, 
         assert restored.logs(1) == "kept\n"
         assert restored.submit("--", "true") == 2
         assert ("Restore", "database", "from the standard input") in audited(restored)
+
+
+def test_a_restore_adopts_the_jobs_that_it_knows_and_stops_the_rest(make_server, tmp_path):
+    server, backup = make_server(config=MACHINE), tmp_path / "backup.db"
+    rest, go, finish = Rest(server), tmp_path / "go", tmp_path / "finish"
+    # Enough that the supervisor erases what has been stored.
+    known = rest.submit(f"echo before; {until(go)}; seq 500000; {until(finish)}; echo after")
+    server.wait_for_output(known, "before")
+    server.cli("server", "backup", backup)
+    go.touch()
+    later = rest.submit("echo $$; exec sleep 100")
+    stray = int(wait_for(lambda: server.logs(later)))
+    server.wait_for_output(known, "500000")
+    server.stop()
+    for path in server.state.glob("berth.db*"):
+        path.unlink()
+    server.cli("server", "restore", backup)
+    server.start()
+    wait_for(lambda: not alive([stray]), "the stray to be stopped")
+    finish.touch()
+    assert len(server.wait(known, "succeeded")["attempts"]) == 1
+    output = rest.output(known)
+    assert output.startswith(b"before\n") and output.endswith(b"after\n")
+    assert b"output is missing here" in output and b"\0" not in output
+
+
+def test_a_wrong_database_stops_no_job(make_server, postgres):
+    server = make_server("--database", postgres.new_database(), config=MACHINE)
+    number = Rest(server).submit("echo $$; exec sleep 100")
+    pid = int(wait_for(lambda: server.logs(number)))
+    server.stop()
+    server.command[server.command.index("--database") + 1] = postgres.new_database()
+    with pytest.raises(RuntimeError, match="has running jobs of another database"):
+        server.start()
+    assert alive([pid])
+    (server.state / "install-id").unlink()
+    server.start()
+    wait_for(lambda: not alive([pid]), "the stray to be stopped")
 
 
 def test_a_restore_says_what_is_wrong_with_a_stream(server, tmp_path):

@@ -17,6 +17,8 @@ struct KubernetesOptions {
   std::string context;
   // Tells this state folder's objects from other servers'. Lower-case letters and digits.
   std::string install_id;
+  // As kube::Lease takes it. Empty: `install_id`.
+  std::string lineage;
   // Write nothing to the cluster, and take no Lease.
   bool observe = false;
   // Only the server that holds this Lease acts.

@@ -16,7 +16,7 @@ class LeasedBackend final : public control::Backend {
       : backend_(std::move(backend)),
         lease_(client, {.name_space = options.lease_namespace,
                         .name = options.lease_name,
-                        .lineage = options.install_id,
+                        .lineage = options.lineage.empty() ? options.install_id : options.lineage,
                         .on_problem_changed = [this] { OnLeaseChanged(); }}),
         loop_(client.loop()) {}
 

@@ -183,6 +183,13 @@ Result<JournalPart> ReplicaFiles::Read(int64_t offset) const {
   JournalPart part{.status = shim::ReadStatus(journal.get()).value_or(shim::Status()),
                    .output = ParseFrames(bytes, offset)};
   part.more = size == kReadSize && !part.output.empty();
+  if (offset < part.status.released_offset) {
+    part.output = {
+        {v1::LogChunk::err,
+         "\nSome output is missing here: it was stored after the backup that was restored\n",
+         part.status.released_offset}};
+    part.more = true;
+  }
   return part;
 }
 
