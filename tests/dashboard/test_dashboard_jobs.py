@@ -79,6 +79,24 @@ def test_a_refused_token_does_not_take_a_newer_one_with_it(site: Site, browser: 
     browser.see("ada operator", ".bar")
 
 
+def test_a_link_replaces_a_working_token_only_with_consent(site: Site, browser: Browser) -> None:
+    own = site.token()
+    link = f"{site.url}#token={site.token('viewer', 'bo')}"
+    site.visit("jobs", own)
+    browser.open(f"{site.url}#token=unknown")
+    browser.click("Stay signed in")
+    browser.see_no("Change your sign-in?")
+    assert browser.run("return localStorage['berth.token']") == own
+
+    browser.open(link)
+    browser.click("Use the link's token")
+    browser.see("bo viewer", ".bar")
+    # As after `berth dashboard --port` has been run again.
+    browser.run("localStorage['berth.token'] = 'stale'")
+    site.visit("jobs", own)
+    browser.see("ada operator", ".bar")
+
+
 def test_names_and_output_stay_text(site: Site, browser: Browser) -> None:
     markup = "<img src=x id=planted onerror=alert(1)>"
     output = rf"{markup}\n\033[31mred\033[0m\n10%%\r100%%\r\nbell\a \342\200\256 \377\ncaf\303"
@@ -120,6 +138,7 @@ def test_the_page_offers_what_the_role_allows(site: Site, browser: Browser) -> N
     assert not browser.has("Drain…")
 
     own = site.api.over_tcp("user", "bo").submit("true", gpus=8, queue="vision")
+    browser.click("Sign out")
     site.visit(f"jobs/{own}", site.token("user", "bo"))
     browser.click("Hold")
     browser.see("held", STATE)

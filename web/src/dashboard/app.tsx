@@ -15,6 +15,7 @@ import { QueuesView } from "./queues/view";
 import { href, route } from "./route";
 import { Banners, TopBar } from "./shell/bar";
 import { Login } from "./shell/login";
+import { Offer } from "./shell/offer";
 import { VIEWS } from "./shell/views";
 import { TimelineView } from "./timeline/view";
 
@@ -72,6 +73,7 @@ function SignedIn(): JSX.Element {
       <header>
         <TopBar />
         <Banners />
+        <Offer />
       </header>
       <main key={`${view}/${subject}`} class={isPicture ? "fitted" : ""}>
         {caller ? <View caller={caller} /> : <Awaited answer={{ error: outage.value }} />}

@@ -2,7 +2,7 @@
 
 import { signal } from "@preact/signals";
 import { type Query, toSearch } from "../api/client";
-import { signIn } from "../api/token";
+import { offer } from "../api/token";
 
 export interface Route {
   /** "jobs" in "#/jobs/42". */
@@ -43,7 +43,7 @@ function read(): void {
   const secret = location.hash.startsWith("#/") ? null : given.get("token");
   if (secret !== null) {
     history.replaceState(null, "", `#/${(given.get("next") ?? "").replace(/^#?\/?/, "")}`);
-    if (secret) signIn(secret);
+    if (secret) offer(secret);
   }
   route.value = parse(location.hash);
 }
