@@ -24,6 +24,9 @@ using std::chrono_literals::operator""ms;
 constexpr auto kLongestStart = std::chrono::seconds(60);
 // As in packaging/systemd.
 constexpr const char* kServiceFolder = "/var/lib/berth";
+// `systemctl enable` makes this link, and it dangles once the package is removed.
+constexpr const char* kServiceEnabled =
+    "/etc/systemd/system/multi-user.target.wants/berth-server.service";
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -131,6 +134,11 @@ std::unexpected<Error> NoServer(const StateFolder& folder) {
 Result<Connection> ConnectToFolder(const StateFolder& folder, StartServer start) {
   auto connection = Connection::ToSocket(folder.socket());
   if (connection || connection.error().code != ErrorCode::kNotFound) return connection;
+  if (folder.path() == kServiceFolder && Exists(kServiceEnabled)) {
+    return Fail(
+        ErrorCode::kUnavailable,
+        "berth-server is enabled, but does not answer: see `systemctl status berth-server`");
+  }
   if (!MayStart(folder, start)) return NoServer(folder);
   BERTH_TRY(CheckOwner(folder));
   BERTH_TRY(MakeFolder(folder));
@@ -148,7 +156,8 @@ std::optional<StateFolder> FindSystemService() {
     return std::nullopt;
   }
   const StateFolder service = StateFolder::Find(kServiceFolder).value();
-  return Connection::ToSocket(service.socket()) ? std::optional(service) : std::nullopt;
+  if (Exists(kServiceEnabled) || Connection::ToSocket(service.socket())) return service;
+  return std::nullopt;
 }
 
 bool IsHeld(const StateFolder& folder) {

@@ -19,8 +19,8 @@ enum class StartServer {
 // Fails with kUnavailable if no server runs and none is started.
 Result<Connection> ConnectToFolder(const StateFolder& folder, StartServer start);
 
-// The folder of the machine's own service, if that answers, BERTH_HOME is not set, and this account
-// has never had a server. One of its own would hand out the same GPUs again.
+// The folder of the machine's own service, if that is enabled or answers, BERTH_HOME is not set,
+// and this account has never had a server. One of its own would hand out the same GPUs again.
 std::optional<StateFolder> FindSystemService();
 
 // Whether a server holds the folder, be it starting, running or stopping.
