@@ -75,6 +75,25 @@ TEST_F(ApiAccessTest, ATokenExpiresSaysSoForAMonthAndIsThenForgotten) {
   EXPECT_EQ(disk_.settings.size(), 2);
 }
 
+TEST_F(ApiAccessTest, OnAFullDiskARevokedTokenFailsAtOnceAndIsListedUntilThatIsStored) {
+  const v1::CreateTokenResponse made = Create("{}").value();
+  const auto listed = [this] {
+    int count = -1;
+    tokens_.List({}, {}, [&count](const auto& all) { count = all->tokens_size(); });
+    return count;
+  };
+  store_.SetFull(true);
+  v1::RevokeTokenRequest request;
+  request.set_id(made.token().id());
+  tokens_.Revoke({}, request, [](const auto&) {});
+  loop_.RunReady();
+  EXPECT_FALSE(tokens_.Find(made.secret()));
+  EXPECT_EQ(listed(), 1);
+  store_.SetFull(false);
+  loop_.Advance(1s);
+  EXPECT_EQ(listed(), 0);
+}
+
 TEST_F(ApiAccessTest, ABadRequestForATokenNamesItsField) {
   tokens_.Configure(ParsedFrom<v1::AccessConfig>(R"({"maxTokenLifetime": "1h"})"));
   const v1::Token token = Create("{}")->token();

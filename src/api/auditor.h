@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "api/call.h"
+#include "api/methods.h"
 #include "control/audit.h"
 
 namespace berth::api {
@@ -27,9 +28,9 @@ class Auditor {
       : loop_(loop), journal_(journal), find_queue_(std::move(find_queue)) {}
 
   // `caller` has no name if they are unknown. `request` is null if it was not read, and `error`
-  // if the call succeeded.
+  // if the call succeeded. `read_job` tells the queue of a job that has ended.
   void Record(const control::Principal& caller, const std::string& method, const Message* request,
-              const Error* error);
+              const Error* error, const ReadJob& read_job = nullptr);
 
  private:
   // A user, or a stranger's address.

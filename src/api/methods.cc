@@ -92,11 +92,15 @@ v1::Server Describe(const Host& host, const Service& service, const Principal& c
   server.set_user(caller.name);
   server.set_role(RoleName(caller.role));
   if (caller.expiry) *server.mutable_expire_time() = schema::ToTimestamp(*caller.expiry);
-  for (const auto& [queue, rules] : service.rules().queues) {
+  const auto add_role_in = [&](const std::string& queue) {
     for (const Role role : {Role::kViewer, Role::kUser, Role::kOperator}) {
-      if (caller.scope && caller.HasIn(queue, role))
-        (*server.mutable_queue_roles())[queue] = RoleName(role);
+      if (caller.HasIn(queue, role)) (*server.mutable_queue_roles())[queue] = RoleName(role);
     }
+  };
+  if (caller.scope) {
+    for (const auto& [queue, rules] : service.rules().queues) add_role_in(queue);
+    // Also those that have left the config, since an empty map stands for the whole server.
+    for (const auto& [queue, role] : caller.scope->queues) add_role_in(queue);
   }
   if (!caller.HasOnServer(Role::kOperator)) server.clear_webhook_problems();
   // These may name the queues and jobs of anyone.
@@ -189,6 +193,13 @@ std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Ag
       Audit(Audited::kAll, StopServer(Role::kOperator, host, service)),
   };
   BERTH_CHECK(std::ssize(methods) == Schema().method_count());
+  for (Method& method : methods) {
+    method.read_job = [&service](uint64_t id, const Callback<v1::Job>& done) {
+      v1::JobRequest request;
+      request.set_id(id);
+      service.GetJob({.role = Role::kViewer}, request, done);
+    };
+  }
   return methods;
 }
 

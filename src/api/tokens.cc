@@ -82,11 +82,12 @@ void Tokens::List(const control::Principal&, const v1::ListTokensRequest&,
   ForgetLongExpired();
   v1::ListTokensResponse response;
   for (const auto& [hash, entry] : by_hash_) *response.add_tokens() = entry.token;
+  // A token that is missing from the list must stay revoked after a crash.
+  for (const auto& [id, token] : revoking_) *response.add_tokens() = token;
   std::ranges::sort(*response.mutable_tokens(), {}, [](const v1::Token& token) {
     return schema::FromTimestamp(token.create_time());
   });
-  // A token that is missing from the list must stay revoked after a crash.
-  journal_.WhenDurable([response, done] { done(response); });
+  done(std::move(response));
 }
 
 void Tokens::Revoke(const control::Principal& caller, const v1::RevokeTokenRequest& request,
@@ -101,7 +102,11 @@ void Tokens::Revoke(const control::Principal& caller, const v1::RevokeTokenReque
   control::Audit(journal_, caller, {"RevokeToken", DescribeToken(entry.token)}, loop_.Now());
   journal_.Changes().settings[SettingOf(entry.token)] = std::nullopt;
   entry.when_revoked.Notify();
-  journal_.WhenDurable([token = entry.token, done] { done(token); });
+  revoking_[entry.token.id()] = entry.token;
+  journal_.WhenDurable([this, token = entry.token, done] {
+    revoking_.erase(token.id());
+    done(token);
+  });
 }
 
 Result<const v1::Token*> Tokens::Find(std::string_view secret) const {

@@ -67,6 +67,8 @@ class Tokens {
   CheckPool check_pool_;
   v1::AccessConfig config_;
   std::map<std::string, Entry> by_hash_;
+  // By id: revoked, but a crash would still bring them back.
+  std::map<std::string, v1::Token> revoking_;
 };
 
 }  // namespace berth::api

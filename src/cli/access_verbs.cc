@@ -104,8 +104,6 @@ Result<int> CreateToken(const Invocation& invocation) {
   if (invocation.Has("max-uses") && (request.max_uses() == 0 || request.pool().empty())) {
     return Misuse("--max-uses is a number above 0, and is for a join token, which --pool makes");
   }
-  // An unset variable in a script must not widen a token to the whole server.
-  if (invocation.Has("queue") && request.queues().empty()) return Misuse("--queue is empty");
   BERTH_ASSIGN(Client client, Client::For(invocation));
   Result<v1::CreateTokenResponse> made =
       client.Call<v1::CreateTokenResponse>("CreateToken", request);

@@ -114,9 +114,6 @@ Result<> Select(const Invocation& invocation, const Visitor& visit) {
   BERTH_TRY(invocation.Fill("status", request, "state"));
   BERTH_TRY(invocation.Fill("queue", request));
   BERTH_TRY(invocation.Fill("user", request, "owner"));
-  if (invocation.Has("search") && invocation.Get("search").empty()) {
-    return Misuse("--search is empty: give a part of a job's name");
-  }
   BERTH_TRY(invocation.Fill("search", request));
   BERTH_ASSIGN(const uint64_t array, ArrayIn(invocation));
   request.set_array(array);

@@ -63,7 +63,7 @@ std::vector<Verb> FollowingVerbs() {
        .flags = {{"-a,--all", "", "Every job; with -o json, in full"},
                  {"--array", "JOB", "This array's tasks; the same as ARRAY"},
                  {"-s,--status", "STATES", "Only jobs in these states, as in queued,held"},
-                 {"-q,--queue", "QUEUE", "Only this queue's jobs"},
+                 {"-q,--queue", "QUEUE", "Only jobs of this queue and those below it"},
                  {"-u,--user", "USER", "Only this user's jobs"},
                  {"--search", "TEXT", "Only jobs with this in their name, also those that ended"},
                  {"-n,--limit", "COUNT", "Only the newest so many"},

@@ -18,7 +18,8 @@ namespace {
 
 constexpr size_t kLongestAuditText = 400;
 // What entries name besides the API's methods.
-constexpr std::array kOtherDeeds = {"Evict", "Join", "RunContainer", "GetVersion"};
+constexpr std::array kOtherDeeds = {"Evict",   "Join",         "Move",
+                                    "Restore", "RunContainer", "GetVersion"};
 
 std::string AuditText(std::string_view text) {
   return Printable(text.substr(0, kLongestAuditText)) +
@@ -102,7 +103,14 @@ Result<v1::ListAuditResponse> ToAuditPage(std::vector<AuditRow> rows, size_t lim
 }  // namespace
 
 Deed Deed::On(const JobRecord& job, std::string method, std::string detail) {
-  return {std::move(method), std::move(detail), job.definition.spec().queue(), job.id};
+  Deed deed{std::move(method), std::move(detail), job.definition.spec().queue(), job.id};
+  if (job.is_task()) deed.PutUnderArray(job.definition.task());
+  return deed;
+}
+
+void Deed::PutUnderArray(const v1::Task& task) {
+  job = task.array();
+  detail = fmt::format("index {}{}{}", task.index(), detail.empty() ? "" : ", ", detail);
 }
 
 v1::AuditEntry ToAuditEntry(const Principal& caller, const Deed& deed, Time now) {
@@ -140,9 +148,12 @@ void ReadAudit(Store& store, const Rules& rules, const Principal& caller,
                const Callback<v1::ListAuditResponse>& done) {
   const Result<AuditQuery> query = ToAuditQuery(request, caller, rules, now);
   if (!query) return done(std::unexpected(query.error()));
-  store.ReadAudit(*query, Then(done, [limit = query->limit, done](std::vector<AuditRow> rows) {
-    done(ToAuditPage(std::move(rows), limit));
-  }));
+  const Result<> known = CheckQueueIsKnown(caller, request.queue(), rules);
+  store.ReadAudit(*query,
+                  Then(done, [limit = query->limit, known, done](std::vector<AuditRow> rows) {
+                    if (rows.empty() && !known) return done(std::unexpected(known.error()));
+                    done(ToAuditPage(std::move(rows), limit));
+                  }));
 }
 
 }  // namespace berth::control

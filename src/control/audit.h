@@ -17,6 +17,8 @@ inline constexpr const char* kOutcomeOk = "ok";
 // What a request was about. Its text must hold no secret.
 struct Deed {
   static Deed On(const JobRecord& job, std::string method, std::string detail = "");
+  // People know a task by its array's number, and so search for that.
+  void PutUnderArray(const v1::Task& task);
 
   std::string method;
   std::string detail;

@@ -27,11 +27,14 @@ std::string DescribeEviction(const core::Eviction& eviction, const std::string& 
 void AuditEviction(const core::Eviction& eviction, JobTable& jobs, Time now) {
   const JobRecord* beneficiary = jobs.Find(eviction.beneficiary);
   const Principal cause{.name = beneficiary == nullptr ? "" : beneficiary->definition.owner()};
-  Audit(jobs.journal(), cause,
-        {.method = "Evict",
-         .detail = DescribeEviction(eviction, NameIfSeen(eviction.beneficiary)),
-         .job = eviction.victim},
-        now);
+  Deed deed{.method = "Evict",
+            .detail = DescribeEviction(eviction, NameIfSeen(eviction.beneficiary)),
+            .job = eviction.victim};
+  if (const JobRecord* victim = jobs.Find(eviction.victim);
+      victim != nullptr && victim->is_task()) {
+    deed.PutUnderArray(victim->definition.task());
+  }
+  Audit(jobs.journal(), cause, deed, now);
 }
 
 }  // namespace

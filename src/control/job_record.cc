@@ -115,7 +115,7 @@ Result<> CheckMayEnter(const Principal& caller, const JobRecord& job) {
   if (!caller.MayActFor(job.definition.owner(), job.definition.spec().queue())) {
     return Fail(ErrorCode::kDenied,
                 "job {} is {}'s: only they and operators may read its output or get into it",
-                job.id, job.definition.owner());
+                job.Name(), job.definition.owner());
   }
   if (!job.definition.has_workload()) return {};
   return Fail(

@@ -133,6 +133,56 @@ def test_the_audit_trail_says_who_did_what_and_holds_no_secret(server):
     assert audit(server, env=variables(lead)) == entries[::-1]
 
 
+def test_a_queues_operator_finds_all_that_was_done_to_an_array_under_its_number(server):
+    ada, bo = (bearer(server, "--user", name, "--queue", "vision") for name in ("ada", "bo"))
+    lead = variables(bearer(server, "--user", "lead", "--queue", "lab", "--role", "operator"))
+    number = ada.submit("sleep 600", array="0-1%1")
+    ada.get(f"/v1/jobs/{number}/wait?index=0&ready=true")
+    server.cli("exec", f"{number}_0", "--", "true", env=lead)
+    server.cli("logs", f"{number}_0", env=lead)
+    server.cli("update", f"{number}_0", "--priority", "3", env=lead)
+    server.cli("cancel", number, env=lead)
+    server.wait(number, "cancelled")
+    assert bo.call("GET", f"/v1/jobs/{number}/logs?index=0")[0] == 403
+
+    wait_for(lambda: audit(server, "--outcome", "denied", env=lead), "the ended job's entry")
+    entries = audit(server, "--job", number, env=lead)[::-1]
+    assert [(each["user"], each["method"], each["detail"]) for each in entries] == [
+        ("ada", "SubmitJob", ""),
+        ("lead", "OpenSession", "index 0, exec on rank 0"),
+        ("lead", "ReadLogs", "index 0, of ada"),
+        ("lead", "UpdateJob", "index 0, priority 3"),
+        ("lead", "CancelJob", ""),
+        ("bo", "ReadLogs", f"job {number}_0 is ada's"),
+    ]
+
+
+def test_a_filter_takes_the_queues_below_and_those_that_were_but_no_misspelt_one(server):
+    ada = bearer(server, "--user", "ada", "--queue", "vision")
+    number = ada.submit("true")
+    server.wait(number, "succeeded")
+
+    def listed(queue):
+        jobs = json.loads(server.cli("ls", "--queue", queue, "-o", "json").stdout)["jobs"]
+        return [int(job["id"]) for job in jobs]
+
+    assert (listed("lab"), listed("speech")) == ([number], [])
+    for verb in "ls", "audit", "usage":
+        assert "did you mean vision?" in server.cli(verb, "--queue", "visoin", check=False).stderr
+    server.configure(CONFIG | {"queues": [{"name": "speech"}]})
+    wait_for(lambda: "vision" not in server.cli("queues").stdout, "the config to apply")
+    assert listed("vision") == [number] and audit(server, "--queue", "vision")
+    assert ada.get("/v1/server")["queueRoles"] == {"vision": "user"}
+
+
+def test_a_scripts_unset_variable_widens_no_token_and_no_list(server):
+    flags = [f"token create --{flag}" for flag in ("user", "pool", "queue", "role", "expires")]
+    for words in [*flags, "audit --user", "ls --user", "usage --queue"]:
+        refused = server.cli(*words.split(), "", check=False)
+        assert refused.returncode == 2 and "is empty" in refused.stderr, words
+    assert Rest(server).get("/v1/tokens")["tokens"] == []
+
+
 def test_past_a_limit_comes_a_429_which_the_cli_waits_out_or_explains(make_server):
     limits = {"requestsPerSecond": 1, "waitingJobsPerUser": 3}
     server = make_server("--listen", "127.0.0.1:0", config=CONFIG | {"limits": limits})

@@ -128,7 +128,7 @@ void Actions::Act(const Principal& caller, Deed deed, IfEnded if_ended, const Ac
   const JobId id = deed.job;
   JobRecord* job = jobs_.Find(id);
   if (job != nullptr) {
-    deed.queue = job->definition.spec().queue();
+    deed = Deed::On(*job, deed.method, deed.detail);
     Result<> acted = CheckMayAct(caller, *job);
     if (acted) acted = action(*job);
     if (!acted) return done(std::unexpected(acted.error()));

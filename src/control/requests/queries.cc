@@ -21,16 +21,15 @@ constexpr size_t kTailBytes = size_t{8} * 1024;
 
 Result<JobQuery> ToQuery(const v1::ListJobsRequest& request, const Principal& reader,
                          const Rules& rules) {
-  JobQuery query{.owner = request.owner(),
-                 .queue = request.queue(),
-                 .limit = PageSize(request.page_size()),
-                 .array = request.array()};
+  JobQuery query{
+      .owner = request.owner(), .limit = PageSize(request.page_size()), .array = request.array()};
   for (int i = 0; i < request.state_size(); ++i) query.states.push_back(request.state(i));
   BERTH_ASSIGN(query.highest_id, PageStart(request.page_token()));
   if (request.queue().empty()) {
     query.queues = reader.QueuesWith(Role::kViewer);
   } else {
     BERTH_TRY(CheckHasIn(reader, request.queue(), Role::kViewer, rules));
+    query.queues = rules.Subtree(request.queue());
   }
   return query;
 }
@@ -122,8 +121,16 @@ void Queries::ListJobs(const Principal& caller, const v1::ListJobsRequest& reque
     }
     return page;
   };
-  ReadJobPage(store_, *query, request.search(),
-              Then(done, [to_page, done](const JobPage& found) { done(to_page(found)); }));
+  const auto read = [this, query = *query, text = request.search(), to_page, done] {
+    ReadJobPage(store_, query, text,
+                Then(done, [to_page, done](const JobPage& found) { done(to_page(found)); }));
+  };
+  const Result<> known = CheckQueueIsKnown(caller, request.queue(), controller_.rules());
+  if (known) return read();
+  store_.ReadJobs({.queue = request.queue(), .array = 0},
+                  Then(done, [known, read, done](const std::vector<JobRow>& history) {
+                    history.empty() ? done(std::unexpected(known.error())) : read();
+                  }));
 }
 
 void Queries::ExplainJob(const Principal& caller, JobKey key,
@@ -152,7 +159,10 @@ void Queries::ListNodes(const v1::ListNodesRequest& request,
 void Queries::ListBookings(const Principal& caller, const v1::ListBookingsRequest& request,
                            const Callback<v1::ListBookingsResponse>& done) {
   auto page = control::ListBookings(caller, request, controller_);
-  controller_.jobs().journal().WhenDurable([page = std::move(page), done] { done(page); });
+  Journal& journal = controller_.jobs().journal();
+  // The dashboard begins with this, and must be able to show that the store refuses writes.
+  if (!journal.problem().empty()) return done(std::move(page));
+  journal.WhenDurable([page = std::move(page), done] { done(page); });
 }
 
 void Queries::ListPools(const Callback<v1::ListPoolsResponse>& done) {
@@ -172,6 +182,9 @@ void Queries::GetUsage(const Principal& caller, const v1::GetUsageRequest& reque
   Result<UsageQuery> query = UsageQuery::From(request, caller, controller_.rules());
   if (!query) return done(std::unexpected(query.error()));
   Journal& journal = controller_.jobs().journal();
+  if (!journal.problem().empty()) {
+    return done(Fail(ErrorCode::kUnavailable, "usage cannot be summed now: {}", journal.problem()));
+  }
   // Between two commits, each replica is in exactly one of the store, the next batch and memory.
   journal.WhenDurable([this, &journal, query = *std::move(query), done] {
     std::vector<UsageRow> unstored = journal.Changes().usage;

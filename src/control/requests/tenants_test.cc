@@ -90,6 +90,15 @@ TEST_F(TenantsTest, ListsEventsAndUsageKeepToTheCallersQueues) {
   }
 }
 
+TEST_F(TenantsTest, WhileTheStoreRefusesWritesNoReadWaitsForThat) {
+  BecomeRoot();
+  Submit();
+  store_->SetFull(true);
+  Ask(&Service::SubmitJob, Submission(""));
+  EXPECT_EQ(Call(&Service::ListBookings, "{}")->bookings(0).job_id(), 1);
+  EXPECT_THAT(Call(&Service::GetUsage, "{}").error().message, HasSubstr("the disk is full"));
+}
+
 TEST_F(TenantsTest, ExplanationsNameOnlyJobsThatTheReaderSees) {
   BecomeBo();
   Submit(R"("gpus": 8, "time": "1h")");

@@ -64,8 +64,8 @@ Result<UsageQuery> UsageQuery::From(const v1::GetUsageRequest& request, const Pr
     queues = rules.Subtree(request.queue());
   }
   if (queues) query.queues_.emplace(queues->begin(), queues->end());
-  if (!request.queue().empty() && reader.SeesAll() && !rules.queues.contains(request.queue())) {
-    query.unknown_queue_ = InField("queue", rules.FindOpenQueue(request.queue())).error();
+  if (const Result<> known = CheckQueueIsKnown(reader, request.queue(), rules); !known) {
+    query.unknown_queue_ = known.error();
   }
   query.user_ = request.user();
   query.by_queue_ = query.by_user_ = request.by().empty();

@@ -62,6 +62,12 @@ Result<> CheckHasIn(const Principal& caller, const std::string& queue, Role leas
                     own.empty() ? "" : fmt::format("choose {}, or ", Enumerate(own, "or"))));
 }
 
+Result<> CheckQueueIsKnown(const Principal& reader, const std::string& queue, const Rules& rules) {
+  // The hint would name the queues of others, and a role in a queue shows that it once existed.
+  if (queue.empty() || !reader.SeesAll() || rules.queues.contains(queue)) return {};
+  return std::unexpected(InField("queue", rules.FindOpenQueue(queue)).error());
+}
+
 std::vector<std::string> OpenQueuesOf(const Principal& caller, Role least, const Rules& rules) {
   std::vector<std::string> names;
   for (const auto& [name, queue] : rules.queues) {

@@ -16,6 +16,9 @@ std::unexpected<Error> NoSuchJobFor(const Principal& caller, JobId id, JobId las
 // Says the same whether or not a queue outside the caller's exists.
 Result<> CheckHasIn(const Principal& caller, const std::string& queue, Role least,
                     const Rules& rules);
+// For a filter, which may be empty. A queue that has left the config may still have a history, so
+// the error is only for when nothing is found.
+Result<> CheckQueueIsKnown(const Principal& reader, const std::string& queue, const Rules& rules);
 // The queues that jobs may go to, of those in which the caller has that role.
 std::vector<std::string> OpenQueuesOf(const Principal& caller, Role least, const Rules& rules);
 
