@@ -17,6 +17,7 @@ from ._errors import InvalidError, NotFoundError, RefusedError
 FilePath = Union[str, "os.PathLike[str]"]
 
 _SERVICE_FOLDER = Path("/var/lib/berth")
+_SERVICE_ENABLED = Path("/etc/systemd/system/multi-user.target.wants/berth-server.service")
 
 
 @dataclass(frozen=True)
@@ -160,12 +161,14 @@ def _answers(server: Local) -> bool:
 
 
 def _default_folder() -> Path:
-    """An account that never had a server uses the machine's service, if that runs."""
+    """An account that never had a server uses the machine's service, if enabled or running."""
     if named := os.environ.get("BERTH_HOME"):
         return Path(named)
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     own = Path(base, "berth")
-    if not os.path.exists(own / "berth.db") and _answers(Local(_SERVICE_FOLDER)):
+    if os.path.exists(own / "berth.db"):
+        return own
+    if os.path.exists(_SERVICE_ENABLED) or _answers(Local(_SERVICE_FOLDER)):
         return _SERVICE_FOLDER
     return own
 

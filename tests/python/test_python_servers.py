@@ -29,6 +29,7 @@ def own_surroundings(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(_discovery, "_SERVICE_FOLDER", tmp_path / "service")
+    monkeypatch.setattr(_discovery, "_SERVICE_ENABLED", tmp_path / "enabled")
 
 
 @pytest.fixture
