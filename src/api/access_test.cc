@@ -186,7 +186,7 @@ TEST_F(ApiAccessTest, EachUserHasARateAndANumberOfStreams) {
 }
 
 TEST_F(ApiAccessTest, AFloodOfRefusalsIsCountedAndCrowdsOutNobody) {
-  Auditor auditor(loop_, journal_, [](control::JobId) { return ""; });
+  Auditor auditor(loop_, journal_, [](const auto& deed, const auto& write) { write(deed); });
   const Error error{ErrorCode::kUnauthenticated, "no"};
   for (int i = 0; i < 5000; ++i)
     auditor.Record({.address = std::to_string(i)}, "GetJob", nullptr, &error);

@@ -38,25 +38,19 @@ std::string DescribeFailure(const Error& error) {
 }  // namespace
 
 void Auditor::Record(const control::Principal& caller, const std::string& method,
-                     const Message* request, const Error* error, const ReadJob& read_job) {
+                     const Message* request, const Error* error) {
   const std::string outcome =
       error == nullptr ? control::kOutcomeOk : schema::ToMessage(*error).code();
   if (error != nullptr && !HasRoomFor(caller, outcome)) return;
   control::Deed deed{.method = method, .detail = error == nullptr ? "" : DescribeFailure(*error)};
   if (request != nullptr) NameObject(*request, deed);
-  if (deed.job != 0) deed.queue = find_queue_(deed.job);
   const auto write = [this, caller, outcome, now = loop_.Now()](const control::Deed& whole) {
     v1::AuditEntry entry = control::ToAuditEntry(caller, whole, now);
     entry.set_outcome(outcome);
     control::Audit(journal_, entry);
   };
-  if (deed.job == 0 || !deed.queue.empty() || !read_job) return write(deed);
   // Without its queue, the entry would be kept from that queue's operators.
-  read_job(deed.job, [deed, write](const Result<v1::Job>& job) mutable {
-    if (job) deed.queue = job->queue();
-    if (job && job->has_task()) deed.PutUnderArray(job->task());
-    write(deed);
-  });
+  deed.job == 0 ? write(deed) : locate_(deed, write);
 }
 
 bool Auditor::HasRoomFor(const control::Principal& caller, const std::string& outcome) {

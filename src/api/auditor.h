@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "api/call.h"
-#include "api/methods.h"
 #include "control/audit.h"
 
 namespace berth::api {
@@ -21,16 +20,17 @@ class Auditor {
   // Of all known callers, and apart from that of all strangers.
   static constexpr uint32_t kMostOfAll = 200;
 
-  // Empty unless the job is unfinished.
-  using FindQueue = std::function<std::string(control::JobId)>;
+  using Write = std::function<void(const control::Deed&)>;
+  // Adds the queue and the array of the deed's job, if there is such a job.
+  using Locate = std::function<void(control::Deed, const Write&)>;
 
-  Auditor(Loop& loop, control::Journal& journal, FindQueue find_queue)
-      : loop_(loop), journal_(journal), find_queue_(std::move(find_queue)) {}
+  Auditor(Loop& loop, control::Journal& journal, Locate locate)
+      : loop_(loop), journal_(journal), locate_(std::move(locate)) {}
 
   // `caller` has no name if they are unknown. `request` is null if it was not read, and `error`
-  // if the call succeeded. `read_job` tells the queue of a job that has ended.
+  // if the call succeeded.
   void Record(const control::Principal& caller, const std::string& method, const Message* request,
-              const Error* error, const ReadJob& read_job = nullptr);
+              const Error* error);
 
  private:
   // A user, or a stranger's address.
@@ -46,7 +46,7 @@ class Auditor {
 
   Loop& loop_;
   control::Journal& journal_;
-  FindQueue find_queue_;
+  Locate locate_;
   std::map<Source, Tally> tallies_;
   uint32_t of_known_ = 0;
   uint32_t of_strangers_ = 0;

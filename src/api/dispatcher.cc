@@ -158,7 +158,7 @@ void Dispatcher::Conclude(const Visit& visit, const Error* error) const {
   const Message* subject = call ? call->subject() : nullptr;
   auditor_->Record(visit.caller,
                    method.least_role == control::Role::kAgent ? "Join" : method.descriptor->name(),
-                   subject != nullptr ? subject : visit.request.get(), error, method.read_job);
+                   subject != nullptr ? subject : visit.request.get(), error);
 }
 
 }  // namespace berth::api

@@ -193,13 +193,6 @@ std::vector<Method> MakeMethods(Loop& loop, Service& service, Tokens& tokens, Ag
       Audit(Audited::kAll, StopServer(Role::kOperator, host, service)),
   };
   BERTH_CHECK(std::ssize(methods) == Schema().method_count());
-  for (Method& method : methods) {
-    method.read_job = [&service](uint64_t id, const Callback<v1::Job>& done) {
-      v1::JobRequest request;
-      request.set_id(id);
-      service.GetJob({.role = Role::kViewer}, request, done);
-    };
-  }
   return methods;
 }
 

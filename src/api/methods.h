@@ -27,9 +27,6 @@ enum class Audited {
   kAll,
 };
 
-// Reads a job from the store, whoever may see it.
-using ReadJob = std::function<void(uint64_t id, const Callback<v1::Job>& done)>;
-
 struct Method {
   const google::protobuf::MethodDescriptor* descriptor = nullptr;
   control::Role least_role = control::Role::kOperator;
@@ -43,8 +40,6 @@ struct Method {
   bool keeps_unknown_fields = false;
   Reach reach = Reach::kServer;
   Audited audited = Audited::kDenials;
-  // For the audit trail, if its requests name jobs.
-  ReadJob read_job;
 };
 
 // The program that the API runs in.

@@ -5,9 +5,9 @@ berth_library(cli
           invocation.cc jgf.cc job_flags.cc job_name.cc job_report.cc job_verbs.cc join.cc
           list_verb.cc log_merger.cc login_verbs.cc manual.cc narrator.cc port_forward_verb.cc
           raw_terminal.cc relay.cc replica_choice.cc saved_servers.cc sbatch_job.cc sbatch_lookup.cc
-          sbatch_script.cc sbatch_size.cc servers.cc session.cc submission.cc submit_verbs.cc
-          sync.cc table.cc terminal.cc verb_reference.cc verbs.cc verbs_on_jobs.cc wait_verb.cc
-          waiting.cc
+          sbatch_script.cc sbatch_size.cc servers.cc services.cc session.cc submission.cc
+          submit_verbs.cc sync.cc table.cc terminal.cc verb_reference.cc verbs.cc verbs_on_jobs.cc
+          wait_verb.cc waiting.cc
   PUBLIC berth_schema berth_shim_slurm
   PRIVATE berth_base64 berth_digest berth_proto_saved_servers Boost::json CLI11::CLI11 OpenSSL::SSL
           ZLIB::ZLIB)

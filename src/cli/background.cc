@@ -14,6 +14,7 @@
 
 #include "base/text.h"
 #include "cli/saved_servers.h"
+#include "cli/services.h"
 #include "cli/terminal.h"
 
 namespace berth::cli {
@@ -22,11 +23,6 @@ namespace {
 using std::chrono_literals::operator""ms;
 
 constexpr auto kLongestStart = std::chrono::seconds(60);
-// As in packaging/systemd.
-constexpr const char* kServiceFolder = "/var/lib/berth";
-// `systemctl enable` makes this link, and it dangles once the package is removed.
-constexpr const char* kServiceEnabled =
-    "/etc/systemd/system/multi-user.target.wants/berth-server.service";
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -134,7 +130,7 @@ std::unexpected<Error> NoServer(const StateFolder& folder) {
 Result<Connection> ConnectToFolder(const StateFolder& folder, StartServer start) {
   auto connection = Connection::ToSocket(folder.socket());
   if (connection || connection.error().code != ErrorCode::kNotFound) return connection;
-  if (folder.path() == kServiceFolder && Exists(kServiceEnabled)) {
+  if (folder.path() == kServerService.folder && kServerService.IsEnabled()) {
     return Fail(
         ErrorCode::kUnavailable,
         "berth-server is enabled, but does not answer: see `systemctl status berth-server`");
@@ -155,8 +151,8 @@ std::optional<StateFolder> FindSystemService() {
   if (const Result<StateFolder> own = StateFolder::Find(""); own && Exists(own->database())) {
     return std::nullopt;
   }
-  const StateFolder service = StateFolder::Find(kServiceFolder).value();
-  if (Exists(kServiceEnabled) || Connection::ToSocket(service.socket())) return service;
+  const StateFolder service = StateFolder::Find(kServerService.folder).value();
+  if (kServerService.IsEnabled() || Connection::ToSocket(service.socket())) return service;
   return std::nullopt;
 }
 

@@ -4,6 +4,23 @@
 #include "schema/config_rules_access.h"
 
 namespace berth::daemon {
+namespace {
+
+void LocateDeed(control::Service& service, control::Deed deed, const api::Auditor::Write& write) {
+  if (const control::JobRecord* job = service.controller().jobs().Find(deed.job)) {
+    return write(control::Deed::On(*job, deed.method, deed.detail));
+  }
+  v1::JobRequest request;
+  request.set_id(deed.job);
+  service.GetJob({.role = control::Role::kViewer}, request,
+                 [deed = std::move(deed), write](const Result<v1::Job>& job) mutable {
+                   if (job) deed.queue = job->queue();
+                   if (job && job->has_task()) deed.PutUnderArray(job->task());
+                   write(deed);
+                 });
+}
+
+}  // namespace
 
 Access::Access(net::EventLoop& loop, const ServerOptions& options, control::Service& service,
                remote::Fleet& fleet)
@@ -20,10 +37,7 @@ Access::Access(net::EventLoop& loop, const ServerOptions& options, control::Serv
             return reviewer_.Review(token, audience, std::move(done));
           }),
       throttle_(loop),
-      auditor_(loop, service.journal(), [&service](control::JobId id) {
-        const control::JobRecord* job = service.controller().jobs().Find(id);
-        return job == nullptr ? std::string() : job->definition.spec().queue();
-      }) {}
+      auditor_(loop, service.journal(), std::bind_front(LocateDeed, std::ref(service))) {}
 
 Result<> Access::Check(const v1::Config& config) {
   for (int i = 0; i < config.access().grants_size(); ++i) {

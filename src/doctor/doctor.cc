@@ -8,12 +8,12 @@
 
 #include "cli/connection.h"
 #include "cli/saved_servers.h"
+#include "cli/services.h"
 #include "cli/terminal.h"
 #include "doctor/cluster_checks.h"
 #include "doctor/file_checks.h"
 #include "doctor/gpu_checks.h"
 #include "doctor/server_checks.h"
-#include "doctor/services.h"
 #include "doctor/storage_checks.h"
 #include "schema/json.h"
 #include "schema/names.h"
@@ -42,7 +42,7 @@ Result<cli::Client> FindInstallation(const Flags& flags) {
   BERTH_ASSIGN(cli::Client client, cli::Client::For(invocation, cli::StartServer::kNever));
   const bool is_named = !flags.state.empty() || !cli::Variable("BERTH_HOME").empty();
   if (is_named || client.folder() == nullptr || IsThere(client.folder()->database())) return client;
-  const SystemService* service = FindServiceInUse();
+  const cli::SystemService* service = cli::FindServiceInUse();
   if (service == nullptr) return client;
   invocation.flags = {{"state", {service->folder}}};
   return cli::Client::For(invocation, cli::StartServer::kNever);
@@ -80,7 +80,7 @@ bool IsClosed(const StateFolder& folder) {
 // As a shared server's folder is for its users.
 bool ServesButIsClosed(const StateFolder& folder) {
   return IsClosed(folder) &&
-         (EnabledServiceOn(folder) != nullptr || cli::Connection::ToSocket(folder.socket()));
+         (cli::EnabledServiceOn(folder) != nullptr || cli::Connection::ToSocket(folder.socket()));
 }
 
 void CheckAgent(const StateFolder& folder, Findings& findings) {
@@ -88,7 +88,7 @@ void CheckAgent(const StateFolder& folder, Findings& findings) {
   if (cli::IsHeld(folder)) {
     return findings.Ok("agent", "it runs; its log and `berth agents` say whether it is connected");
   }
-  if (const SystemService* service = EnabledServiceOn(folder)) {
+  if (const cli::SystemService* service = cli::EnabledServiceOn(folder)) {
     return findings.Fail("agent", fmt::format("{} is enabled, but does not run", service->unit),
                          service->HowToStart());
   }
@@ -99,7 +99,7 @@ void CheckAgent(const StateFolder& folder, Findings& findings) {
 void CheckMachine(const StateFolder* folder, Setup& setup, const AgentConfigRule& agent_rule,
                   Findings& findings) {
   if (folder != nullptr) {
-    const SystemService* service = EnabledServiceOn(*folder);
+    const cli::SystemService* service = cli::EnabledServiceOn(*folder);
     setup.is_agent =
         IsThere(folder->path() + "/identity") || (service != nullptr && service->is_agent);
   }

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "doctor/services.h"
+#include "cli/services.h"
 #include "schema/timestamps.h"
 
 namespace berth::doctor {
@@ -42,7 +42,7 @@ void JudgeSilence(const cli::Client& client, const Error& error, Findings& findi
                          "get a token from an operator, and give it to `berth login`");
   }
   if (folder != nullptr && !cli::IsHeld(*folder)) {
-    if (const SystemService* service = EnabledServiceOn(*folder)) {
+    if (const cli::SystemService* service = cli::EnabledServiceOn(*folder)) {
       return findings.Fail("server",
                            fmt::format("{} is enabled, but does not answer", service->unit),
                            service->HowToStart());

@@ -183,6 +183,7 @@ LIFE_OF_A_PACKAGE = r"""
     kill $server; wait $server
     failures
     failures as_user
+    as_user env -u BERTH_HOME HOME=/tmp/new berth submit -- true 2>&1 || true
 
     dpkg --no-triggers --purge berth | grep 'is kept'
     find /usr/bin /usr/libexec /etc/default /etc/systemd -name 'berth*'
@@ -203,6 +204,7 @@ def test_the_package_runs_jobs_through_an_upgrade_and_a_purge_keeps_the_database
         "nobody",
         "outlived the upgrade",
         *2 * ["failure server berth-server is enabled, but does not answer"],
+        "berth: berth-server is enabled, but does not answer: see `systemctl status berth-server`",
         "berth: /var/lib/berth is kept; remove it yourself if you no longer need what it holds",
         "/var/lib/berth/berth.db",
     ]

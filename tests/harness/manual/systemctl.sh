@@ -2,7 +2,7 @@
 # systemctl enable --now UNIT, or start, restart or stop UNIT
 #
 # Stands in for systemd in the playground: it runs the ExecStart of one of Berth's own unit files.
-# A reader types slowly, so this also waits until a server answers.
+# As the server's unit does, it waits until a server answers.
 set -euo pipefail
 unit=${*: -1}
 file=/run/repository/packaging/systemd/$unit.service.in

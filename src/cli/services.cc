@@ -1,4 +1,4 @@
-#include "doctor/services.h"
+#include "cli/services.h"
 
 #include <unistd.h>
 
@@ -6,13 +6,10 @@
 
 #include "cli/background.h"
 
-namespace berth::doctor {
+namespace berth::cli {
 namespace {
 
-constexpr auto kSystemServices = std::to_array<SystemService>({
-    {"berth-server", "/var/lib/berth", false},
-    {"berth-agent", "/var/lib/berth-agent", true},
-});
+constexpr std::array kSystemServices = {kServerService, kAgentService};
 
 }  // namespace
 
@@ -29,7 +26,7 @@ std::string SystemService::HowToStart() const {
 
 const SystemService* FindServiceInUse() {
   for (const SystemService& service : kSystemServices) {
-    if (service.IsEnabled() || cli::IsHeld(StateFolder::Find(service.folder).value())) {
+    if (service.IsEnabled() || IsHeld(StateFolder::Find(service.folder).value())) {
       return &service;
     }
   }
@@ -43,4 +40,4 @@ const SystemService* EnabledServiceOn(const StateFolder& folder) {
   return nullptr;
 }
 
-}  // namespace berth::doctor
+}  // namespace berth::cli

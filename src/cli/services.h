@@ -6,7 +6,7 @@
 
 #include "base/state_folder.h"
 
-namespace berth::doctor {
+namespace berth::cli {
 
 struct SystemService {
   // Whether systemd starts it with the machine.
@@ -19,9 +19,12 @@ struct SystemService {
   bool is_agent;
 };
 
+inline constexpr SystemService kServerService{"berth-server", "/var/lib/berth", false};
+inline constexpr SystemService kAgentService{"berth-agent", "/var/lib/berth-agent", true};
+
 // The first that is enabled or runs, or null. Only root sees that one runs.
 const SystemService* FindServiceInUse();
 // The enabled one whose folder that is, or null.
 const SystemService* EnabledServiceOn(const StateFolder& folder);
 
-}  // namespace berth::doctor
+}  // namespace berth::cli
