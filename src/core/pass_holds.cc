@@ -26,7 +26,9 @@ void Pass::Block(Reservation reservation, const NodeSet& wanted, const Bans& ban
     reservation.version = reservation.searched = 0;
   }
   if (reservation.nodes.none() || !MayReserve(reservation)) return;
+  // Bans share a quota out among roles in one way, and the place that it has may do so in another.
   if (!bans.empty() &&
+      (reservation.slots.empty() || !state_.quotas.Allows(job, reservation.slots, Moment::kNow)) &&
       !state_.placer.FitsEmpty(*job.form, job.form->Schedulable(state_.cluster), bans)) {
     return;
   }

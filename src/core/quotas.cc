@@ -22,6 +22,15 @@ struct Options {
   std::vector<ProductId> products;
 };
 
+bool HasNodeWith(const Cluster& cluster, Shape& shape, ProductId product) {
+  const NodeSet& nodes = shape.Nodes(cluster);
+  for (size_t node = nodes.find_first(); node != NodeSet::npos; node = nodes.find_next(node)) {
+    const Room& room = cluster.empty_room(static_cast<NodeId>(node));
+    if (std::ranges::count(shape.ProductsIn(cluster, room), product) > 0) return true;
+  }
+  return false;
+}
+
 // For the roles that have some, those with the fewest first.
 std::vector<Options> OptionsOf(const Cluster& cluster, const Form& form) {
   std::vector<Options> roles;
@@ -30,8 +39,10 @@ std::vector<Options> OptionsOf(const Cluster& cluster, const Form& form) {
     if (shape.needs.devices == 0 || shape.needs.devices > kMaxDevices) continue;
     Options options{role, shape.needs.gpu_milli() * form.parts[role].count};
     for (ProductId product = 0; product < std::ssize(cluster.products()); ++product) {
+      // Quota that is counted for one role is kept from the others, so it must be of use to it.
       if (cluster.capacity().products[product] > 0 &&
-          shape.Preference(cluster, product) != Shape::kUnwanted) {
+          shape.Preference(cluster, product) != Shape::kUnwanted &&
+          (form.parts.size() == 1 || HasNodeWith(cluster, shape, product))) {
         options.products.push_back(product);
       }
     }

@@ -43,6 +43,15 @@ TEST_F(Limits, ATypeAtItsLimitGivesWayToTheNext) {
             Cause::kQueueLimit);
 }
 
+TEST_F(Limits, ARoleLeavesTheQuotaOfATypeThatItsNodesLackToTheOthers) {
+  Configure({.queues = {{.name = "main", .limit = {.gpu_types = {{"h100", 4000}}}}}});
+  scheduler.PutNode(GpuNode("a", 8, {{"for", "training"}}));
+  scheduler.PutNode(GpuNode("b", 8, {{"for", "serving"}}, "A100"));
+  const Role server{.gpu_milli = 1000, .node_selector = {{"for", "serving"}}};
+  const Role trainer{.gpu_milli = 4000, .node_selector = {{"for", "training"}}};
+  EXPECT_THAT(NodesOf(Launch(server, {.roles = {trainer}})), ElementsAre("b", "a"));
+}
+
 TEST_F(Limits, SmallJobsDoNotKeepAnAgedOneFromItsQuota) {
   Configure({.queues = {{.name = "main", .limit = GpuQuota(4)}}});
   PutNodes("a");

@@ -366,6 +366,11 @@ class RandomRules {
   std::map<JobId, Request> waiting_;
 };
 
+TEST(PodRulesModel, TheSearchTellsOneRoleOnANodeFromTheNextRoleOnTheNodeBefore) {
+  RandomRules world(1451);
+  for (int step = 0; step < 30 && !HasFailure(); ++step) world.Step();
+}
+
 TEST(PodRulesModel, JobsStartExactlyWhenTheirRulesAllow) {
   int evictions = 0;
   for (int seed = 0; seed < Seeds(60) && !HasFailure(); ++seed) {

@@ -473,6 +473,13 @@ TEST(RandomHistories, KeepPromisesOverARestartBesideLapsesAndRestartedJobs) {
   EXPECT_GT(coverage.promises_kept_over_restart, 0);
 }
 
+TEST(RandomHistories, KeepAPromiseWhoseRolesShareATypesQuotaInTheirOwnWay) {
+  Coverage coverage;
+  World(896, Weather::kCalm, /*pooled=*/false, coverage).Run();
+  World(523, Weather::kCalm, /*pooled=*/true, coverage).Run();
+  EXPECT_GT(coverage.promises_kept, 0);
+}
+
 TEST(RandomHistories, StartAJobWhoseQuotaAnotherReservationGaveUpInTheSamePass) {
   Coverage coverage;
   World(188, Weather::kStormy, /*pooled=*/true, coverage).Run();

@@ -14,7 +14,9 @@ constexpr int64_t kFullDislike = 100;
 
 // Its sum over some seats stands for their set.
 uint64_t Fingerprint(int role, const Offer& offer) {
-  size_t hash = offer.node;
+  // Boost adds a value to the seed before it mixes them, so a small seed would collide.
+  size_t hash = 0;
+  boost::hash_combine(hash, offer.node);
   boost::hash_combine(hash, role);
   boost::hash_combine(hash, offer.product);
   return hash;
