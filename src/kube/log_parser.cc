@@ -46,8 +46,9 @@ std::string LogParser::Feed(std::string_view data) {
       const size_t end = std::min(data.find_first_of(" \n"), data.size());
       stamp_.append(data.substr(0, end));
       data.remove_prefix(end);
-      if (data.empty() && stamp_.size() <= kMaxStampBytes) break;
-      BeginLine(data.starts_with(' ') ? ParseTimestamp(stamp_) : std::nullopt, output);
+      const bool may_be_stamp = stamp_.size() <= kMaxStampBytes;
+      if (data.empty() && may_be_stamp) break;
+      BeginLine(may_be_stamp && data.starts_with(' ') ? ParseTimestamp(stamp_) : std::nullopt, output);
       if (part_ == Part::kText) data.remove_prefix(1);
       continue;
     }

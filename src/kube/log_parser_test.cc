@@ -86,5 +86,15 @@ TEST(LogParserTest, TheKubeletsOwnWordsAreNotOutput) {
   EXPECT_EQ(parser.BeginStream(), "2026-01-02T03:04:04Z");
 }
 
+TEST(LogParserTest, AnOverlongTimeIsNoneWhetherItComesWholeOrInPieces) {
+  const std::string line = "2026-01-02T03:04:05." + std::string(30, '0') + "Z a\n";
+  for (const size_t cut : {size_t{0}, size_t{45}}) {
+    LogParser parser("");
+    parser.BeginStream();
+    EXPECT_EQ(parser.Feed(line.substr(0, cut)), "");
+    EXPECT_EQ(parser.Feed(line.substr(cut)), "");
+  }
+}
+
 }  // namespace
 }  // namespace berth::kube
