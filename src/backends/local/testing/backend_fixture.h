@@ -49,7 +49,9 @@ class LocalBackendTest : public testing::Test {
       EXPECT_FALSE(seen.ended);
       seen.out += event.output().data();
       seen.cursor = event.output().cursor();
-      if (saving_) loop_.Post([this, replica = event.output().replica()] { Save(replica); });
+      loop_.Post([this, saves = saving_, replica = event.output().replica()] {
+        if (saves && backend_) Save(replica);
+      });
     } else if (event.has_started()) {
       seen_[event.started().replica()].started = event.started();
     } else if (event.has_ready()) {
