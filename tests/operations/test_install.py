@@ -183,7 +183,7 @@ LIFE_OF_A_PACKAGE = r"""
     kill $server; wait $server
     failures
     failures as_user
-    as_user env -u BERTH_HOME HOME=/tmp/new berth submit -- true 2>&1 || true
+    as_user env -u BERTH_HOME HOME=/tmp/new berth submit -- true 2>&1 | grep ^berth:
 
     dpkg --no-triggers --purge berth | grep 'is kept'
     find /usr/bin /usr/libexec /etc/default /etc/systemd -name 'berth*'
