@@ -22,6 +22,8 @@ class Journal {
 
   // Why the store refuses writes. Empty while it takes them.
   const std::string& problem() const { return problem_; }
+  // Fails while the store's disk is nearly full.
+  Result<> CheckRoomForNewWork() const { return store_.CheckRoomForNewWork(); }
 
   // For timing: `begun` runs as each write begins, and `ended` with whether it was stored.
   void WatchWrites(Task begun, std::function<void(bool)> ended);

@@ -215,8 +215,10 @@ Result<> Admission::Readmit(const JobRecord& job, const Principal& caller) const
 
 Result<> Admission::CheckRoomToWait(const std::string& owner, uint64_t more) const {
   constexpr unsigned kSecondsToDrain = 60;
+  if (more == 0) return {};
+  BERTH_TRY(controller_.jobs().journal().CheckRoomForNewWork());
   const uint64_t waiting = controller_.jobs().WaitingOf(owner);
-  if (more == 0 || waiting + more <= rules_.most_waiting) return {};
+  if (waiting + more <= rules_.most_waiting) return {};
   std::unexpected<Error> refusal = Fail(
       ErrorCode::kExhausted,
       "{} has {} waiting, and {} more would pass the limit of {}: let some start, cancel some, or "

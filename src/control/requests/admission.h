@@ -36,7 +36,7 @@ class Admission {
                                         const v1::UpdateJobRequest& changes) const;
   // Whether the server, which may have been started otherwise since, would take the job again.
   Result<> Readmit(const JobRecord& job, const Principal& caller) const;
-  // Whether so many more of the owner's jobs may wait.
+  // Whether so many more of the owner's jobs may wait, and the disk has room for them.
   Result<> CheckRoomToWait(const std::string& owner, uint64_t more) const;
 
   // What the owner of an admitted job should be told at once.

@@ -159,7 +159,6 @@ Result<Submissions::Accepted> Submissions::Record(const Pending& pending,
   if (!journal.problem().empty()) {
     return Fail(ErrorCode::kUnavailable, "the server takes no new jobs now: {}", journal.problem());
   }
-  BERTH_TRY(store_.CheckRoomForNewWork());
   const v1::SubmitJobsRequest& request = pending.request;
   const Admission::Occasion occasion{pending.caller, request.submitter(), loop_.Now(),
                                      controller_.jobs().last_job(), &uploads};

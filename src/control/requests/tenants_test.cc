@@ -252,5 +252,19 @@ TEST_F(TenantsTest, ArraysBatchesAndRequeuesCountAgainstTheLimitOnWaitingJobs) {
   EXPECT_TRUE(Ask(&Service::SubmitJobs, batch)->value());
 }
 
+TEST_F(TenantsTest, ANearlyFullDiskTakesNoRequeueButACancellation) {
+  const JobId ended = Submit();
+  Ended(ended);
+  const JobId running = Submit();
+  store_->SetNearlyFull(true);
+  EXPECT_EQ(TrySubmit(R"("gpus": 1)").error().code, ErrorCode::kUnavailable);
+  for (const JobId id : {ended, running}) {
+    EXPECT_EQ(Call(&Service::RequeueJob, About(id)).error().code, ErrorCode::kUnavailable);
+  }
+  EXPECT_TRUE(Call(&Service::CancelJob, About(running)));
+  store_->SetNearlyFull(false);
+  EXPECT_TRUE(Call(&Service::RequeueJob, About(ended)));
+}
+
 }  // namespace
 }  // namespace berth::control

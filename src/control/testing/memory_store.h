@@ -30,6 +30,7 @@ class MemoryStore final : public Store {
   // While it is stalled, a commit is neither written nor answered.
   void SetStalled(bool stalled);
   void SetFull(bool full) { full_ = full; }
+  void SetNearlyFull(bool nearly_full) { nearly_full_ = nearly_full; }
 
   Result<StoredState> Load() override;
   Result<> ScanJobs(const JobQuery& query, const std::function<Result<>(JobRow)>& visit) override;
@@ -46,6 +47,10 @@ class MemoryStore final : public Store {
   void ReadUpload(UploadRow key_and_offset, Callback<UploadRow> done) override;
   // Only notes what was asked.
   void Expire(const Expiry& expiry, Callback<bool> done) override;
+  Result<> CheckRoomForNewWork() const override {
+    if (nearly_full_) return Fail(ErrorCode::kUnavailable, "the disk is nearly full");
+    return {};
+  }
 
  private:
   std::vector<JobRow> Select(const JobQuery& query) const;
@@ -60,6 +65,7 @@ class MemoryStore final : public Store {
   Disk& disk_;
   bool stalled_ = false;
   bool full_ = false;
+  bool nearly_full_ = false;
   Task stalled_commit_;
   std::shared_ptr<const Batch> last_written_;
 };
