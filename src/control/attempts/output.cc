@@ -19,6 +19,10 @@ constexpr uint64_t kSegmentsInLimit = 64;
 constexpr Duration kBetweenTurns = std::chrono::milliseconds(1);
 constexpr std::string_view kCutWarning =
     "its output is over limits.output, so only the beginning and the end are kept";
+// On a nearly full disk, output must leave the rest to the records of ends and cancellations.
+constexpr uint64_t kCrampedLimit = uint64_t{2} << 20U;
+constexpr std::string_view kCrampedWarning =
+    "the server's disk was nearly full, so part of its output was removed";
 
 void Extend(Segment& segment, const v1::LogChunk& chunk) {
   segment.set_last_sequence(chunk.sequence());
@@ -27,11 +31,13 @@ void Extend(Segment& segment, const v1::LogChunk& chunk) {
 }
 
 // Half of the limit is for the beginning, and half for the end.
+bool FitsHead(const v1::LogChunk& chunk, uint64_t limit, const internal::OutputStatus& stored) {
+  return stored.tail().empty() &&
+         stored.head().weight() + chunk.data().size() + kPieceOverhead <= limit / 2;
+}
+
 void Account(const v1::LogChunk& chunk, uint64_t limit, internal::OutputStatus& stored) {
-  const uint64_t head_weight = stored.head().weight() + chunk.data().size() + kPieceOverhead;
-  if (stored.tail().empty() && head_weight <= limit / 2) {
-    return Extend(*stored.mutable_head(), chunk);
-  }
+  if (FitsHead(chunk, limit, stored)) return Extend(*stored.mutable_head(), chunk);
   if (stored.tail().empty() || stored.tail().rbegin()->weight() >= limit / kSegmentsInLimit) {
     stored.add_tail();
   }
@@ -109,21 +115,31 @@ void OutputKeeper::KeepWithinLimit(JobRecord& job, JobId stored_under, const v1:
   internal::OutputStatus& stored = *job.status.mutable_output();
   // What an earlier job left under the same index of an array is not this one's to remove.
   if (!stored.has_head()) stored.mutable_head()->set_last_sequence(chunk.sequence() - 1);
-  Account(chunk, rules_.output_limit, stored);
-  const uint64_t last_removed = TakeExcess(rules_.output_limit, chunk.data().size(), stored);
+  // Most jobs print too little for the disk to be asked.
+  const bool is_cramped = rules_.output_limit > kCrampedLimit &&
+                          !FitsHead(chunk, kCrampedLimit, stored) &&
+                          !jobs_.journal().CheckRoomForNewWork();
+  const uint64_t limit = is_cramped ? kCrampedLimit : rules_.output_limit;
+  Account(chunk, limit, stored);
+  const uint64_t last_removed = TakeExcess(limit, chunk.data().size(), stored);
   if (last_removed == 0) return;
 
   LogCut cut{.job = stored_under, .after = stored.head().last_sequence()};
   cut.notice.set_sequence(last_removed);
   if (chunk.has_index()) cut.notice.set_index(chunk.index());
   cut.notice.set_stream(v1::LogChunk::err);
-  cut.notice.set_data(fmt::format(
-      "\n{} bytes of output were removed up to here: a job keeps {}, from its beginning and its "
-      "end. Print less, or ask an operator to raise limits.output\n",
-      stored.removed_bytes(), FormatBytes(static_cast<int64_t>(rules_.output_limit))));
+  const std::string why =
+      is_cramped ? "the server's disk was nearly full. Print less, or ask an operator to free some"
+                 : fmt::format(
+                       "a job keeps {}, from its beginning and its end. Print less, or ask an "
+                       "operator to raise limits.output",
+                       FormatBytes(static_cast<int64_t>(limit)));
+  cut.notice.set_data(fmt::format("\n{} bytes of output were removed up to here: {}\n",
+                                  stored.removed_bytes(), why));
   jobs_.journal().Changes().log_cuts.push_back(std::move(cut));
-  if (std::ranges::count(job.status.warnings(), kCutWarning) == 0) {
-    job.status.add_warnings(std::string(kCutWarning));
+  const std::string_view warning = is_cramped ? kCrampedWarning : kCutWarning;
+  if (std::ranges::count(job.status.warnings(), warning) == 0) {
+    job.status.add_warnings(std::string(warning));
   }
 }
 

@@ -66,6 +66,23 @@ TEST_F(OutputTest, KeepsAllUpToTheLimitAndThenBothEndsAlsoOverARestart) {
   EXPECT_THAT(Job(id).warnings(), testing::ElementsAre(testing::HasSubstr("limits.output")));
 }
 
+TEST_F(OutputTest, TakesLittleMoreOfANearlyFullDiskUntilThereIsRoomAgain) {
+  ASSERT_TRUE(Configure("{}"));
+  const JobId id = Submit();
+  Started(id);
+  store_->SetNearlyFull(true);
+  Print(id, 0, 490);
+  EXPECT_EQ(Read(id).size(), 490);
+  Print(id, 490, 800);
+  const std::vector<v1::LogChunk> kept = Read(id);
+  ExpectBothEnds(kept, 800, 2 * kLimit);
+  EXPECT_THAT(Job(id).warnings(), testing::ElementsAre(testing::HasSubstr("nearly full")));
+
+  store_->SetNearlyFull(false);
+  Print(id, 800, 900);
+  EXPECT_EQ(Read(id).size(), kept.size() + 100);
+}
+
 TEST_F(OutputTest, ALargePieceMakesRoomForItself) {
   const JobId id = Submit();
   Started(id);
