@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Optional, Union
+from typing import TYPE_CHECKING, Any, Optional, Union
 
 from . import _discovery, _errors, _transport
 from ._command import log
@@ -52,6 +52,15 @@ def _about(job: JobName, verb: str, action: str, **query: object) -> Request:
         {"index": name[2], **query},
         is_repeatable=action not in ("/hold", "/release"),
     )
+
+
+def _check_is_same(known: Job, seen: Job) -> None:
+    """A restored database gives numbers out again. The times of tasks and others' pods change."""
+    if not known.task and not known.namespace and known.submit_time != seen.submit_time:
+        raise _errors.NotFoundError(
+            f"the server has forgotten job {known.id}, and has given its number to another: "
+            "its database was restored or replaced"
+        )
 
 
 def _check_timeout(timeout: Optional[float]) -> float:
@@ -127,11 +136,13 @@ class Client:
         """
         seconds = _check_timeout(timeout)
         deadline = time.monotonic() + seconds
+        known = self._known(job, deadline)
         while True:
             turn = duration(min(max(deadline - time.monotonic(), 0.001), _TURN))
             request = _about(job, "GET", "/wait", ready=ready, timeout=turn)
             reply = self._transport.call(request, _transport.FOLLOWING_PATIENCE, deadline)
             seen = decode(reply, Job)
+            _check_is_same(known, seen)
             if seen.state in _END_STATES:
                 if check and (ready or seen.state != "succeeded"):
                     raise _errors.from_end(seen)
@@ -152,8 +163,7 @@ class Client:
     ) -> Iterator[LogLine]:
         """The job's output so far or, with `follow`, as it comes until the job has ended."""
         request = _about(job, "GET", "/logs", follow=follow, role=role, rank=rank, attempt=attempt)
-        patience = _transport.FOLLOWING_PATIENCE if follow else None
-        return lines_of(self._transport.stream(request, patience))
+        return lines_of(self._follow(job, request) if follow else self._transport.stream(request))
 
     def cancel(self, job: JobName) -> Job:
         """Returns at once, while the job may still be stopping. One that has ended is unchanged."""
@@ -229,6 +239,20 @@ class Client:
 
     def _job(self, request: Request) -> Job:
         return decode(self._transport.call(request), Job)
+
+    def _known(self, job: JobName, deadline: float = math.inf) -> Job:
+        if isinstance(job, Job):
+            return job
+        request = _about(job, "GET", "")
+        return decode(self._transport.call(request, _transport.FOLLOWING_PATIENCE, deadline), Job)
+
+    def _follow(self, job: JobName, request: Request) -> Iterator[Any]:
+        known = self._known(job)
+        yield from self._transport.stream(
+            request,
+            _transport.FOLLOWING_PATIENCE,
+            lambda: _check_is_same(known, self._known(known.id if isinstance(job, Job) else job)),
+        )
 
     def _get_new(self, number: int) -> Job:
         job = self.get(number)

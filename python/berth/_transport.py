@@ -7,7 +7,7 @@ import json
 import math
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
 from typing import Any, Optional
@@ -129,7 +129,12 @@ class Transport:
                 error = setback.error
             retries.pause(error)
 
-    def stream(self, request: Request, patience: Optional[float] = None) -> Iterator[Any]:
+    def stream(
+        self,
+        request: Request,
+        patience: Optional[float] = None,
+        before_resuming: Callable[[], None] = lambda: None,
+    ) -> Iterator[Any]:
         """Yields each message once, whatever becomes of connections."""
         retries = _Retries(patience or PATIENCE)
         after = None
@@ -153,6 +158,7 @@ class Transport:
             if time.monotonic() - opened > min(5, SILENCE):
                 retries.succeeded()
             retries.pause(error)
+            before_resuming()
 
     def _connect(self, request: Request, retries: _Retries) -> HTTPConnection:
         # A frozen server's kernel still accepts connections. A slow one gets longer in each round.

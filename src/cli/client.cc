@@ -114,8 +114,13 @@ Result<> Client::ExchangeOnce(std::string_view method, const Message& request, M
   BERTH_TRY(Connect(std::min(patience, kLongestTakeover)));
   BERTH_TRY(Send(method, request));
   Result<> received = Receive(response, Clock::now() + patience);
+  if (received || received.error().code != ErrorCode::kUnavailable) return received;
   // Behind a balancer, another connection may lead to another server.
-  if (!received && received.error().code == ErrorCode::kUnavailable) connection_.reset();
+  connection_.reset();
+  if (!was_refused_ && !IsRepeatable(method) && method != "WaitJob") {
+    received.error().message +=
+        "\nIts answer was lost, so it may have acted: check before you retry";
+  }
   return received;
 }
 
@@ -196,12 +201,7 @@ Result<bool> Client::ReadMore(Deadline deadline, int wake_fd) {
     BERTH_TRY(CheckLeader());
   }
   next_leader_check_ = Clock::now() + kLeaderCheckInterval;
-  if ((*bytes)->empty()) {
-    const bool may_want_tls = !target_.folder && !address().tls && reply_.status() == 0;
-    return Drop({ErrorCode::kUnavailable,
-                 fmt::format("the server closed the connection{}",
-                             may_want_tls ? " (if it uses TLS, write https://)" : "")});
-  }
+  if ((*bytes)->empty()) return Drop({ErrorCode::kUnavailable, "the server closed the connection"});
   if (const auto fed = reply_.Feed(**bytes); !fed) return Drop(fed.error());
   return true;
 }

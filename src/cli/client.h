@@ -68,6 +68,8 @@ class Client {
   };
   // Gives its connection away, as a WebSocket to `path`.
   Result<Upgraded> OpenWebSocket(std::string_view path);
+  // Fails if the leader that it reached last has a successor.
+  Result<> CheckLeader();
 
  private:
   struct Target {
@@ -93,7 +95,6 @@ class Client {
   // False if nothing came.
   Result<bool> ReadMore(Deadline deadline, int wake_fd);
   Result<> ReadToEnd(Deadline deadline);
-  Result<> CheckLeader();
   // True if the token's file now holds another, as a pod's does every hour.
   bool RenewToken();
   std::unexpected<Error> Refusal(const std::string& bytes);

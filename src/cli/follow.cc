@@ -43,6 +43,7 @@ class LogCopier {
   LogCopier(Client& client, const v1::Job& job, v1::ReadLogsRequest request, Narrator& narrator,
             const LogOptions& options)
       : client_(client),
+        name_(JobName::Of(job)),
         request_(std::move(request)),
         options_(options),
         merger_(MergerFor(job, request_, options.label)),
@@ -54,13 +55,18 @@ class LogCopier {
     while (!outcome && !output_failed_ && (request_.follow() || client_.epoch() > 0) &&
            retry_.After(outcome.error(), options_.interrupt.fd)) {
       options_.interrupt.Attend();
-      outcome = ReadStream();
+      outcome = Resume();
     }
     if (merger_ && !output_failed_) BERTH_TRY(merger_->Finish());
     return outcome;
   }
 
  private:
+  Result<> Resume() {
+    BERTH_TRY(LookAgain(client_, name_));
+    return ReadStream();
+  }
+
   Result<> ReadStream() {
     BERTH_TRY(client_.Send("ReadLogs", request_));
     const Deadline opened = Clock::now();
@@ -101,6 +107,7 @@ class LogCopier {
   }
 
   Client& client_;
+  JobName name_;
   v1::ReadLogsRequest request_;
   const LogOptions& options_;
   std::optional<LogMerger> merger_;

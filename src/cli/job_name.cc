@@ -1,6 +1,7 @@
 #include "cli/job_name.h"
 
 #include "base/text.h"
+#include "schema/timestamps.h"
 
 namespace berth::cli {
 namespace {
@@ -28,7 +29,18 @@ Result<v1::JobIndicesRequest> Parse(const Invocation& invocation, const std::str
 }  // namespace
 
 JobName JobName::Of(const v1::Job& job) {
-  return job.has_task() ? JobName{job.task().array(), job.task().index()} : JobName{job.id()};
+  if (job.has_task()) return {job.task().array(), job.task().index()};
+  // Others' pods count as submitted when the oldest of those that are left was made.
+  if (!job.namespace_().empty()) return {job.id()};
+  return {.id = job.id(), .submit_time = schema::FromTimestamp(job.submit_time())};
+}
+
+Result<> JobName::CheckIs(const v1::Job& job) const {
+  if (!submit_time || submit_time == Of(job).submit_time) return {};
+  return Fail(ErrorCode::kNotFound,
+              "the server has forgotten job {}, and has given its number to another: its database "
+              "was restored or replaced",
+              Text());
 }
 
 std::string JobName::Text() const {

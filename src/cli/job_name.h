@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/time.h"
 #include "berth/v1/api.pb.h"
 #include "cli/invocation.h"
 
@@ -16,6 +17,8 @@ struct JobName {
   static JobName Of(const v1::Job& job);
 
   std::string Text() const;
+  // Fails if `job`, which has this number, is not the one that the name was taken from.
+  Result<> CheckIs(const v1::Job& job) const;
 
   // Sets `id` and `index`.
   template <typename Request = v1::JobRequest>
@@ -28,6 +31,8 @@ struct JobName {
 
   uint64_t id = 0;
   std::optional<uint32_t> index;
+  // A restored database gives numbers out again. Unset where it is unknown or may change.
+  std::optional<Time> submit_time;
 };
 
 // `operand`, with --index if that is given.

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -53,7 +54,7 @@ class Relayer {
       BERTH_ASSIGN(const bool more_may_wait, TakeOutput());
       if (exit_code_) return exit_code_;
       std::array<pollfd, 5> watched = Watched();
-      if (poll(watched.data(), watched.size(), more_may_wait ? 0 : -1) < 0) continue;
+      if (poll(watched.data(), watched.size(), more_may_wait ? 0 : MillisToWait()) < 0) continue;
       const auto& [wake, resize, input, output, server] = watched;
       if (wake.revents != 0) return std::nullopt;
       if (resize.revents != 0) SendSize();
@@ -67,6 +68,12 @@ class Relayer {
   }
 
  private:
+  int MillisToWait() const {
+    if (!unwritten_.empty() || session_.due() == Deadline::max()) return -1;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(session_.due() - Clock::now());
+    return static_cast<int>(std::max<int64_t>(left.count(), 0));
+  }
+
   std::array<pollfd, 5> Watched() const {
     const auto to_server = static_cast<int16_t>((unwritten_.empty() ? POLLIN : 0) |
                                                 (session_.has_unsent() ? POLLOUT : 0));

@@ -15,11 +15,12 @@ Result<> CheckNotEnded(const v1::Job& job) {
 }  // namespace
 
 Result<ReplicaChoice> ReplicaChoice::From(const Invocation& invocation) {
-  BERTH_ASSIGN(const JobName name, NameIn(invocation, invocation.operands[0]));
+  BERTH_ASSIGN(JobName name, NameIn(invocation, invocation.operands[0]));
   v1::SessionRequest place;
   for (const char* flag : {"role", "rank"}) BERTH_TRY(invocation.Fill(flag, place));
   BERTH_ASSIGN(Client client, Client::For(invocation));
   BERTH_ASSIGN(v1::Job job, client.Call<v1::Job>("GetJob", name.As()));
+  name.submit_time = JobName::Of(job).submit_time;
   WantedReplica wanted{name, place.role(), place.rank()};
   BERTH_TRY(wanted.CheckIn(job));
   BERTH_TRY(CheckNotEnded(job));

@@ -3,12 +3,16 @@
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
+
 #include "schema/error_codes.h"
 
 namespace berth::cli {
 namespace {
 
 constexpr auto kLongestOpening = std::chrono::minutes(2);
+// Longer than for a request: asking holds up keys, and each forwarded connection asks for itself.
+constexpr auto kLongestQuiet = std::chrono::seconds(8);
 
 std::unexpected<Error> UnreadableFrame() {
   return Fail(ErrorCode::kInternal, "cannot read what the server sent in the session");
@@ -29,8 +33,9 @@ std::unexpected<Error> FailureIn(const std::string& json) {
 }  // namespace
 
 Result<Session> Session::Open(const Client& client, const v1::SessionRequest& request) {
-  BERTH_ASSIGN(Client::Upgraded upgraded, client.Another().OpenWebSocket("/v1/session"));
-  Session session(std::move(upgraded.connection));
+  Client own = client.Another();
+  BERTH_ASSIGN(Client::Upgraded upgraded, own.OpenWebSocket("/v1/session"));
+  Session session(std::move(own), std::move(upgraded.connection));
   session.reader_.Feed(upgraded.unread);
   v1::SessionInput input;
   *input.mutable_open() = request;
@@ -40,6 +45,10 @@ Result<Session> Session::Open(const Client& client, const v1::SessionRequest& re
   if (!first) return Fail(ErrorCode::kUnavailable, "the session did not open in time");
   if (!first->opened()) return UnreadableFrame();
   return session;
+}
+
+Deadline Session::due() const {
+  return client_.epoch() > 0 ? quiet_since_ + kLongestQuiet : Deadline::max();
 }
 
 void Session::Send(const v1::SessionInput& input) {
@@ -55,10 +64,12 @@ Result<std::optional<v1::SessionOutput>> Session::Receive(Deadline deadline) {
   while (true) {
     BERTH_ASSIGN(const std::optional<Frame> frame, reader_.Take());
     if (!frame) {
-      const auto bytes = connection_.Read(deadline, -1);
-      if (bytes && !*bytes) return std::nullopt;
-      if (!bytes || (*bytes)->empty()) break;
-      reader_.Feed(**bytes);
+      const auto bytes = connection_.Read(std::min(deadline, due()), -1);
+      const bool is_quiet = bytes && !*bytes;
+      if (is_quiet && Clock::now() < due()) return std::nullopt;
+      if (is_quiet ? !client_.CheckLeader() : !bytes || (*bytes)->empty()) break;
+      if (!is_quiet) reader_.Feed(**bytes);
+      quiet_since_ = Clock::now();
     } else if (frame->opcode == Opcode::kBinary) {
       v1::SessionOutput output;
       if (!output.ParseFromString(frame->bytes)) return UnreadableFrame();

@@ -214,7 +214,7 @@ Result<int> Follow(const Invocation& invocation, Client& client, const v1::Job& 
   request.set_follow(true);
   BERTH_TRY(CopyLogs(client, job, request, narrator,
                      {.label = invocation.Has("label"), .interrupt = interrupt}));
-  BERTH_ASSIGN(const v1::Job ended, Await(client, {job.id()}));
+  BERTH_ASSIGN(const v1::Job ended, Await(client, JobName::Of(job)));
   narrator.Observe(ended);
   return ReportEnd(ended);
 }
@@ -248,7 +248,7 @@ Result<int> Run(const Invocation& invocation) {
   auto code = Follow(invocation, client, response.job(), interrupt_fd);
   if (code) {
     PassOnCtrlC();
-  } else {
+  } else if (code.error().code != ErrorCode::kNotFound) {
     code.error().message += '\n' + HowToReturn(response.job());
   }
   return code;

@@ -11,11 +11,13 @@ namespace berth::cli {
 namespace {
 
 // A mistyped number would otherwise show only once the jobs before it had ended.
-Result<> CheckJobs(Client& client, std::span<const JobName> names, Until until) {
-  for (const JobName& name : names) {
+Result<> CheckJobs(Client& client, std::span<JobName> names, Until until) {
+  for (JobName& name : names) {
     const auto job = client.Call<v1::Job>("GetJob", name.As());
     if (!job && job.error().code == ErrorCode::kNotFound) return std::unexpected(job.error());
-    if (job && until == Until::kReady) BERTH_TRY(WantedReplica{name}.CheckIn(*job));
+    if (!job) continue;
+    if (until == Until::kReady) BERTH_TRY(WantedReplica{name}.CheckIn(*job));
+    name.submit_time = JobName::Of(*job).submit_time;
   }
   return {};
 }
@@ -82,7 +84,7 @@ int ReportWait(const v1::Job& job, const std::string& timeout) {
 }  // namespace
 
 Result<int> Wait(const Invocation& invocation) {
-  BERTH_ASSIGN(const auto names, NamesIn(invocation));
+  BERTH_ASSIGN(auto names, NamesIn(invocation));
   const Until until = invocation.Has("ready") ? Until::kReady : Until::kEnded;
   const std::string timeout = invocation.Get("timeout");
   Deadline deadline = Deadline::max();

@@ -17,7 +17,9 @@ Result<v1::Job> WaitOnce(Client& client, const JobName& name, Until until, Clock
   request.set_ready(until == Until::kReady);
   request.set_timeout(
       fmt::format("{}ms", std::chrono::ceil<std::chrono::milliseconds>(time).count()));
-  return client.Call<v1::Job>("WaitJob", request);
+  BERTH_ASSIGN(v1::Job job, client.Call<v1::Job>("WaitJob", request));
+  BERTH_TRY(name.CheckIs(job));
+  return job;
 }
 
 }  // namespace
@@ -28,12 +30,23 @@ bool Interrupt::Attend() const {
   return handle != nullptr;
 }
 
+Result<v1::Job> LookAgain(Client& client, const JobName& name) {
+  BERTH_ASSIGN(v1::Job job, client.Call<v1::Job>("GetJob", name.As()));
+  BERTH_TRY(name.CheckIs(job));
+  return job;
+}
+
 Result<v1::Job> Await(Client& client, const JobName& name, Until until, Deadline deadline) {
   for (Retry retry(kLongestOutage);;) {
     // Proxies cut requests that are silent for a minute.
     auto job = WaitOnce(client, name, until,
                         std::clamp<Clock::duration>(deadline - Clock::now(), 1ms, 50s));
-    if (Clock::now() >= deadline) return job;
+    if (Clock::now() >= deadline) {
+      // A takeover that spans the deadline is no failure: the next leader knows how things stand.
+      const bool was_cut =
+          !job && job.error().code == ErrorCode::kUnavailable && client.epoch() > 0;
+      return was_cut ? LookAgain(client, name) : job;
+    }
     if (job ? schema::HasEnded(job->state()) || (until == Until::kReady && job->ready())
             : !retry.After(job.error())) {
       return job;

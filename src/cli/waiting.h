@@ -24,6 +24,9 @@ struct Interrupt {
   std::function<void()> handle;
 };
 
+// The job as it is now. Fails if its number has become another's.
+Result<v1::Job> LookAgain(Client& client, const JobName& name);
+
 enum class Until { kEnded, kReady };
 
 // The job once it has ended or, if asked, is ready; or as it is at the deadline.

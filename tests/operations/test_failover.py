@@ -125,6 +125,41 @@ def test_a_job_and_its_followers_carry_on(pair, how, tmp_path):
     pair.cli("wait", extra)
 
 
+def test_a_wait_whose_timeout_falls_into_a_takeover_reports_the_job(pair):
+    failed = int(pair.cli("submit", "--", "false").stdout)
+    pair.cli("wait", failed, check=False)
+    number = int(pair.cli("submit", "--", "sleep", "100").stdout)
+    with pair.spawn("wait", "--timeout", "2s", failed, number) as wait:
+        read_until(wait.stderr, b" failed")
+        with deposed(pair, "freeze"):
+            assert f"job {number} is still".encode() in wait.communicate(timeout=90)[1]
+    pair.cli("cancel", number)
+
+
+def test_a_session_leaves_a_frozen_leader(pair):
+    number = int(pair.cli("submit", "--", "sleep", "100").stdout)
+    with pair.spawn("exec", number, "--", "sh", "-c", "echo inside; sleep 100") as session:
+        read_until(session.stdout, b"inside")
+        with deposed(pair, "freeze"):
+            assert b"connection to the server was lost" in session.communicate(timeout=60)[1]
+    assert session.returncode == 125
+    pair.cli("cancel", number)
+
+
+def test_a_change_whose_answer_is_lost_says_that_it_may_have_acted(server):
+    with socket.create_server(("127.0.0.1", 0)) as dying:
+        dying.settimeout(60)
+        address = f"127.0.0.1:{dying.getsockname()[1]}"
+        with server.spawn("requeue", 1, "--server", address) as change:
+            with dying.accept()[0] as asked, asked.makefile("rb", 0) as requests:
+                read_until(requests, b"\r\n\r\n")
+                asked.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nepoch 1")
+                read_until(requests, b"RequeueJob")
+            said = change.communicate(timeout=90)[1]
+    assert change.returncode == 1
+    assert b"it may have acted" in said and b"TLS" not in said
+
+
 def test_synced_code_reaches_a_job_that_starts_after_a_takeover(pair, tmp_path):
     (tmp_path / "hello").write_text("from before")
     first = int(pair.cli("submit", "--", "sh", "-c", counting_until(tmp_path / "stop")).stdout)

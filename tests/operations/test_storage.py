@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import select
+import signal
 import socket
 import sqlite3
 import stat
@@ -17,6 +18,7 @@ from harness import Server, need, wait_for
 from harness.agent import Agent, join_token
 from harness.processes import alive
 from harness.rest import Rest
+from harness.server import read_until
 from harness.tcp_proxy import TcpProxy
 
 MACHINE = {"machine": {"cpu": 8, "memory": "32Gi", "gpus": 0}}
@@ -88,6 +90,36 @@ def test_a_restore_adopts_the_jobs_that_it_knows_and_stops_the_rest(make_server,
     output = rest.output(known)
     assert output.startswith(b"before\n") and output.endswith(b"after\n")
     assert b"output is missing here" in output and b"\0" not in output
+
+
+def test_followers_do_not_take_another_job_for_one_that_a_restore_forgot(make_server, tmp_path):
+    server, backup = make_server(config=MACHINE), tmp_path / "backup.db"
+    assert server.submit("--", "true") == 1
+    server.wait(1)
+    server.cli("server", "backup", backup)
+    with contextlib.ExitStack() as stack:
+        run = stack.enter_context(server.spawn("run", "--", "sh", "-c", "echo old; sleep 100"))
+        read_until(run.stdout, b"old\n")
+        logs = stack.enter_context(server.spawn("logs", "-f", 2))
+        read_until(logs.stdout, b"old\n")
+        failed = server.submit("--", "false")
+        wait = stack.enter_context(server.spawn("wait", failed, 2))
+        read_until(wait.stderr, b"job 3 failed")
+        followers = (run, logs, wait)
+        for follower in followers:
+            follower.send_signal(signal.SIGSTOP)
+        server.stop()
+        for path in server.state.glob("berth.db*"):
+            path.unlink()
+        server.cli("server", "restore", backup)
+        server.start()
+        assert server.submit("--", "sh", "-c", "echo new; sleep 0.2; echo newer") == 2
+        server.wait(2, "succeeded")
+        for follower in followers:
+            follower.send_signal(signal.SIGCONT)
+            output, said = follower.communicate(timeout=90)
+            assert (follower.returncode != 0, output) == (True, b"")
+            assert b"has forgotten job 2" in said and b"berth cancel" not in said
 
 
 def test_a_wrong_database_stops_no_job(make_server, postgres):

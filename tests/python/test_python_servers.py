@@ -129,6 +129,23 @@ def test_over_tcp_a_job_gets_nothing_of_the_caller(remote, monkeypatch, tmp_path
         assert (job.owner, *map(str, client.logs(job, follow=True))) == ("ada", "[]")
 
 
+def test_a_job_that_a_restore_forgot_is_not_mistaken_for_another(server, tmp_path):
+    client = berth.Client(state=server.state)
+    server.cli("server", "backup", tmp_path / "backup.db")
+    old = client.submit(command="echo old; sleep 100")
+    lines = client.logs(old.id, follow=True)
+    assert next(lines).text == "old"
+    server.stop()
+    for path in server.state.glob("berth.db*"):
+        path.unlink()
+    server.cli("server", "restore", tmp_path / "backup.db")
+    server.start()
+    assert client.wait(client.submit(command="echo new")).id == old.id
+    for follow in (lambda: client.wait(old), lambda: next(lines)):
+        with pytest.raises(berth.NotFoundError, match=f"has forgotten job {old.id}"):
+            follow()
+
+
 def test_a_limit_raises_and_a_rate_is_waited_out(make_server):
     limits = {"waitingJobsPerUser": 1, "requestsPerSecond": 20}
     client = berth.Client(state=make_server(config=MACHINE | {"limits": limits}).state)
