@@ -1,5 +1,6 @@
 #include "store/open.h"
 
+#include <atomic>
 #include <filesystem>
 #include <future>
 #include <mutex>
@@ -22,6 +23,8 @@ using control::JobRow;
 
 // For the ends of jobs, cancellations, and the removal of old records, which all need a write.
 constexpr int64_t kDiskReserve = int64_t{16} * 1024 * 1024;
+// SQLite's write-ahead log grows to about this, and cannot use free pages of the database.
+constexpr uintmax_t kLogBytes = uintmax_t{4'000'000};
 
 // A connection and the thread that uses it.
 struct Lane {
@@ -39,7 +42,9 @@ class SqlStore final : public control::Store {
         on_deposed_(std::move(tenure.on_deposed)),
         batches_(tenure.epoch),
         writer_{std::move(for_writes)},
-        reader_{MakeDatabase(location_, Patience::kUsual)} {}
+        reader_{MakeDatabase(location_, Patience::kUsual)} {
+    MeasureFreePages(*writer_.database);
+  }
 
   Result<control::StoredState> Load() override { return Begin(SelectState).get(); }
 
@@ -66,7 +71,9 @@ class SqlStore final : public control::Store {
 
   void Commit(std::shared_ptr<const control::Batch> batch, Callback<> done) override {
     Run(writer_, std::move(done), [this, batch = std::move(batch)](Database& database) {
-      return NoticeIfDeposed(batches_.Write(database, batch));
+      Result<> written = NoticeIfDeposed(batches_.Write(database, batch));
+      MeasureFreePages(database);
+      return written;
     });
   }
 
@@ -129,6 +136,10 @@ class SqlStore final : public control::Store {
     const std::filesystem::space_info space = std::filesystem::space(location_.name(), error);
     // Some file systems report no size at all.
     if (error || space.capacity == 0 || space.available >= kDiskReserve) return {};
+    // The file never shrinks, so a disk that it has filled gets room only inside it.
+    const uintmax_t log = std::filesystem::file_size(location_.name() + "-wal", error);
+    const bool log_fits = space.available + (error ? 0 : log) >= kLogBytes;
+    if (log_fits && space.available + free_page_bytes_ >= kDiskReserve) return {};
     return Fail(
         ErrorCode::kUnavailable,
         "the server takes no new work while the disk of {} has less than {} left: free some",
@@ -159,6 +170,7 @@ class SqlStore final : public control::Store {
         BERTH_ASSIGN(value, work(database));
         return {};
       })));
+      MeasureFreePages(database);
       return value;
     });
   }
@@ -185,6 +197,12 @@ class SqlStore final : public control::Store {
     });
   }
 
+  void MeasureFreePages(Database& database) {
+    if (location_.is_postgres()) return;
+    const int64_t pages = database.Integer("PRAGMA freelist_count").value_or(0);
+    free_page_bytes_ = pages == 0 ? 0 : pages * database.Integer("PRAGMA page_size").value_or(0);
+  }
+
   Result<> NoticeIfDeposed(Result<> written) {
     if (!written && written.error().code == ErrorCode::kConflict && on_deposed_) {
       loop_.Post(std::exchange(on_deposed_, nullptr));
@@ -198,6 +216,7 @@ class SqlStore final : public control::Store {
   // These two belong to the writer's thread.
   Task on_deposed_;
   BatchWriter batches_;
+  std::atomic<uintmax_t> free_page_bytes_ = 0;
   std::mutex lookups_mutex_;
   Lookups lookups_;
   // Last, since their threads use all of the above until they end.
@@ -216,6 +235,8 @@ Result<std::unique_ptr<control::Store>> OpenStore(Loop& loop, const Location& lo
     // The cache is in KiB. Writes touch few pages twice, and the system caches the file anyway.
     BERTH_TRY(for_writes->Define(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512"));
+    // Debian's SQLite would log zeros for all that is removed, for which a full disk has no room.
+    BERTH_TRY(for_writes->Define("PRAGMA secure_delete = FAST"));
   }
   return std::make_unique<SqlStore>(loop, std::move(for_writes), std::move(tenure));
 }

@@ -302,6 +302,16 @@ def test_a_nearly_full_disk_takes_no_work_but_lets_jobs_end(make_disk):
     assert disk.server.wait(number)["state"] == "cancelled"
 
 
+def test_the_space_of_removed_records_counts_as_room(make_disk):
+    disk = make_disk()
+    server, rest = disk.server, Rest(disk.server)
+    server.wait(rest.submit("head -c 12000000 /dev/zero"), "succeeded")
+    disk.fill(leaving=8 << 20)
+    assert "free some" in refusal(server, "submit", "--", "true")
+    server.configure(MACHINE | {"retention": {"logs": "1s"}})
+    wait_for(lambda: server.cli("submit", "--", "true", check=False).returncode == 0, "room")
+
+
 def test_a_start_waits_for_room_for_its_files(make_disk, postgres):
     disk = make_disk("--database", postgres.new_database())
     disk.fill()
