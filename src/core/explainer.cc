@@ -116,7 +116,10 @@ DryRun Explainer::Try(const Job& job) {
 }
 
 std::optional<Fit> Explainer::FitNow(const Job& job, const Bans& bans) {
-  return FindFitInTurn(state_, job, bans, state_.TierOf(job));
+  std::optional<Fit> fit = FindFitInTurn(state_, job, bans, state_.TierOf(job));
+  // A pass lets a restarted job keep its own reservation, rather than be evicted from another's.
+  const bool keeps_its_own = job.restarted && state_.holds.ReservationOf(job) != nullptr;
+  return fit && fit->applicant.guest && keeps_its_own ? std::nullopt : fit;
 }
 
 Obstacle Explainer::FindObstacle(const Job& job, const Admission& admission) {

@@ -480,6 +480,12 @@ TEST(RandomHistories, KeepAPromiseWhoseRolesShareATypesQuotaInTheirOwnWay) {
   EXPECT_GT(coverage.promises_kept, 0);
 }
 
+TEST(RandomHistories, ExplainARestartedJobThatFitsOnlyAsAGuest) {
+  Coverage coverage;
+  World(1525, Weather::kCalm, /*pooled=*/false, coverage).Run();
+  EXPECT_GT(coverage.promises_kept, 0);
+}
+
 TEST(RandomHistories, StartAJobWhoseQuotaAnotherReservationGaveUpInTheSamePass) {
   Coverage coverage;
   World(188, Weather::kStormy, /*pooled=*/true, coverage).Run();
