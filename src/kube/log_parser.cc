@@ -48,7 +48,8 @@ std::string LogParser::Feed(std::string_view data) {
       data.remove_prefix(end);
       const bool may_be_stamp = stamp_.size() <= kMaxStampBytes;
       if (data.empty() && may_be_stamp) break;
-      BeginLine(may_be_stamp && data.starts_with(' ') ? ParseTimestamp(stamp_) : std::nullopt, output);
+      BeginLine(may_be_stamp && data.starts_with(' ') ? ParseTimestamp(stamp_) : std::nullopt,
+                output);
       if (part_ == Part::kText) data.remove_prefix(1);
       continue;
     }
