@@ -55,6 +55,7 @@ berth_test(shim
   LIBRARIES berth_base berth_shim_gang)
 if(BERTH_TESTS)
   add_dependencies(shim_test berth-shim)
+  target_compile_definitions(shim_test PRIVATE $<$<BOOL:${BERTH_SANITIZE}>:BERTH_SANITIZED>)
 endif()
 
 berth_fuzzer(unpack

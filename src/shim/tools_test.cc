@@ -26,7 +26,7 @@ class ToolsTest : public testing::Test {
 };
 
 TEST_F(ToolsTest, FitsInAConfigMapAndNeedsNoLoader) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef BERTH_SANITIZED
   GTEST_SKIP() << "a sanitizer's runtime is neither small nor static";
 #endif
   const std::string program = *ReadFile(shim_);
