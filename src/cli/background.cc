@@ -151,7 +151,7 @@ std::optional<StateFolder> FindSystemService() {
   if (const Result<StateFolder> own = StateFolder::Find(""); own && Exists(own->database())) {
     return std::nullopt;
   }
-  const StateFolder service = StateFolder::Find(kServerService.folder).value();
+  StateFolder service = StateFolder::Find(kServerService.folder).value();
   if (kServerService.IsEnabled() || Connection::ToSocket(service.socket())) return service;
   return std::nullopt;
 }
